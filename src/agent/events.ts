@@ -1,0 +1,74 @@
+import { z } from "zod";
+import { toolResultSchema } from "./conversation.js";
+import { modelProgressSchemas, replySchema, toolSpecSchema, usageSchema } from "./model.js";
+
+/** The version of the events, and so of the journal and of `--json`. Adding a type or a field keeps it. */
+export const EVENTS_VERSION = 1;
+
+export const changedFileSchema = z.object({
+  path: z.string(),
+  change: z.enum(["added", "modified", "deleted"]),
+});
+
+export const resultSchema = z.object({
+  type: z.literal("result"),
+  version: z.literal(EVENTS_VERSION),
+  /** Null when the input was refused before a run began. */
+  run_id: z.string().nullable(),
+  status: z.enum(["completed", "check_failed", "refused", "invalid", "limit", "error", "interrupted"]),
+  exit_code: z.number(),
+  /** The agent's answer when the run completed; otherwise why it stopped. */
+  summary: z.string(),
+  turns: z.number(),
+  usage: usageSchema,
+  cost_usd: z.number().nullable(),
+  duration_ms: z.number(),
+  changed_files: z.array(changedFileSchema),
+  /** What the user should know before using the changes, one sentence each. */
+  notes: z.array(z.string()),
+});
+
+export const eventSchema = z.discriminatedUnion("type", [
+  z.object({
+    type: z.literal("run_started"),
+    version: z.literal(EVENTS_VERSION),
+    run_id: z.string(),
+    /** ISO 8601. */
+    started_at: z.string(),
+    repo: z.string(),
+    model: z.string(),
+    task: z.string(),
+  }),
+  // A step of the set-up that takes a while, such as building an image, and a line of its output.
+  z.object({ type: z.literal("progress"), step: z.string(), detail: z.string().optional() }),
+  z.object({ type: z.literal("sandbox_ready"), image: z.string(), network: z.string() }),
+  z.object({ type: z.literal("notice"), level: z.enum(["info", "warning"]), text: z.string() }),
+  // Thinking signatures bind the prompt and the tools, so a conversation keeps the ones it began with.
+  z.object({ type: z.literal("prompt"), system: z.string(), tools: z.array(toolSpecSchema) }),
+  z.object({ type: z.literal("message"), from: z.enum(["user", "orchestrator"]), text: z.string() }),
+  z.object({ type: z.literal("turn_started"), turn: z.number() }),
+  ...modelProgressSchemas,
+  replySchema.extend({ type: z.literal("reply"), turn: z.number() }),
+  z.object({ type: z.literal("tool_started"), id: z.string(), name: z.string(), input: z.unknown() }),
+  z.object({ type: z.literal("tool_output"), id: z.string(), text: z.string() }),
+  toolResultSchema.extend({
+    name: z.string(),
+    duration_ms: z.number(),
+    /** Unified-diff hunks of an edit, for people. The model does not see them. */
+    diff: z.string().optional(),
+  }),
+  resultSchema,
+]);
+
+export type RunEvent = z.infer<typeof eventSchema>;
+export type EventOf<Type extends RunEvent["type"]> = Extract<RunEvent, { type: Type }>;
+export type RunResult = z.infer<typeof resultSchema>;
+export type ChangedFile = z.infer<typeof changedFileSchema>;
+export type Emit = (event: RunEvent) => void;
+
+const TRANSIENT = new Set<RunEvent["type"]>(["progress", "text_delta", "thinking_delta", "tool_output"]);
+
+/** A transient event is a live preview of a later one, so the journal leaves it out. */
+export function isTransient(event: RunEvent): boolean {
+  return TRANSIENT.has(event.type);
+}

@@ -1,0 +1,12 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    include: ["test/**/*.test.ts"],
+    setupFiles: ["test/support/setup.ts"],
+    // Deadlines for a hang, not measures of speed.
+    testTimeout: 120_000,
+    hookTimeout: 300_000,
+    maxWorkers: 3,
+  },
+});
