@@ -1,0 +1,96 @@
+import type { Settings } from "./settings.js";
+
+/** How a setting is offered to people. Its type and limits are in settings.ts, which `--help` never loads. */
+export interface Option {
+  /** How a flag's or a variable's text is read. A list's flag repeats. */
+  type: "text" | "path" | "number" | "switch" | "list";
+  group: "Model" | "Limits" | "Sandbox" | "Workspace";
+  help: string;
+  default?: string | number | boolean;
+  /**
+   * What the repository's file, which the sandbox can write, may do: `set` the value, only `lower` it,
+   * only `add` to the list, or only switch it `on`. Without this it may not name the setting.
+   */
+  repo?: "set" | "lower" | "add" | "on";
+  /** A setting of one run, which no config file may hold. */
+  once?: true;
+}
+
+const table = {
+  model: { type: "text", group: "Model", help: "The model's id; the provider's best by default" },
+  provider: { type: "text", group: "Model", help: "The model's API", default: "anthropic" },
+  effort: {
+    type: "text",
+    group: "Model",
+    help: "How hard the model thinks: low, medium, high, xhigh or max",
+  },
+  replay: {
+    type: "text",
+    group: "Model",
+    help: "Play the model turns of this run or journal file, with no key; the tools run for real",
+    once: true,
+  },
+  maxTurns: { type: "number", group: "Limits", help: "Most model calls", default: 150, repo: "lower" },
+  maxCost: { type: "number", group: "Limits", help: "Most to spend, in USD", default: 10, repo: "lower" },
+  timeout: {
+    type: "text",
+    group: "Limits",
+    help: "Time for the whole run, such as 90, 90s or 5m",
+    default: "1h",
+    repo: "lower",
+  },
+  commandTimeout: {
+    type: "text",
+    group: "Limits",
+    help: "Time for one command",
+    default: "2m",
+    repo: "lower",
+  },
+  memory: { type: "text", group: "Limits", help: "The sandbox's memory", default: "4g", repo: "lower" },
+  cpus: { type: "number", group: "Limits", help: "The sandbox's CPUs", default: 2, repo: "lower" },
+  pids: { type: "number", group: "Limits", help: "Most processes and threads", default: 2048, repo: "lower" },
+  image: {
+    type: "text",
+    group: "Sandbox",
+    help: "Any image that has sh; by default, one built on first use",
+    repo: "set",
+  },
+  network: {
+    type: "text",
+    group: "Sandbox",
+    help: "What the sandbox reaches: none or full",
+    default: "none",
+  },
+  env: { type: "list", group: "Sandbox", help: "Pass a variable, as NAME or NAME=VALUE" },
+  secret: { type: "list", group: "Sandbox", help: "Pass a variable likewise, and redact its value" },
+  runtime: { type: "text", group: "Sandbox", help: "An OCI runtime, such as runsc for gVisor" },
+  copy: {
+    type: "switch",
+    group: "Workspace",
+    help: "Work on a copy; `apply` brings the changes home",
+    default: false,
+    repo: "on",
+  },
+  secretFiles: {
+    type: "list",
+    group: "Workspace",
+    help: "Also hide the untracked files that match this glob",
+    repo: "add",
+  },
+  reveal: { type: "list", group: "Workspace", help: "Let the sandbox read this secret file" },
+  patch: { type: "path", group: "Workspace", help: "Write the changes to this file", once: true },
+} as const satisfies Record<string, Option>;
+
+export type Key = keyof typeof table;
+
+/** Flags, variables, config keys and help all come from here. A new setting is one entry here and one in settings.ts. */
+export const OPTIONS: Record<keyof Settings, Option> = table;
+export const KEYS = Object.keys(table) as Key[];
+
+export function flagOf(key: string): string {
+  return key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+}
+
+export function variableOf(key: string): string {
+  return `SANDBOX_AGENT_${key.replace(/[A-Z]/g, "_$&").toUpperCase()}`;
+}

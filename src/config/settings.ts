@@ -1,0 +1,59 @@
+import { z } from "zod";
+import { RunError } from "../agent/errors.js";
+import { KEYS, type Key, OPTIONS } from "./options.js";
+import { didYouMean } from "./suggest.js";
+import { amount, choice, count, duration, list, size, text, variable } from "./values.js";
+
+/** Gives a schema the default that `--help` shows. */
+function preset<Schema extends z.ZodType>(key: Key, schema: Schema): z.ZodPrefault<Schema> {
+  return z.prefault(schema, (OPTIONS[key].default ?? []) as z.input<Schema>);
+}
+
+/** Times come out in seconds and memory in bytes. The output is valid input, so a run can store it. */
+export const settingsSchema = z.strictObject({
+  model: text("a model's id").optional(),
+  provider: preset("provider", choice("anthropic")),
+  effort: choice("low", "medium", "high", "xhigh", "max").optional(),
+  replay: text("a run's id or a journal file").optional(),
+  maxTurns: preset("maxTurns", count(1, 100_000)),
+  maxCost: preset("maxCost", amount(0.000_001, 100_000)),
+  timeout: preset("timeout", duration()),
+  commandTimeout: preset("commandTimeout", duration()),
+  memory: preset("memory", size()),
+  cpus: preset("cpus", amount(0.01, 1024)),
+  pids: preset("pids", count(16, 4_194_304)),
+  image: text("an image's name").optional(),
+  network: preset("network", choice("none", "full")),
+  env: preset("env", list(variable())),
+  secret: preset("secret", list(variable())),
+  runtime: text("a runtime's name").optional(),
+  copy: preset("copy", z.boolean({ error: "true or false" })),
+  secretFiles: preset("secretFiles", list(text("a glob"))),
+  reveal: preset("reveal", list(text("a path"))),
+  patch: text("a path").optional(),
+});
+
+export type Settings = z.output<typeof settingsSchema>;
+export type SettingsInput = z.input<typeof settingsSchema>;
+
+/** Checks one value. `name` is what the user called it: a flag, a variable, or a key on a line of a file. */
+export function parseValue<Value>(schema: z.ZodType<Value>, value: unknown, name: string): Value {
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  // Lists hold variables, whose values may be secret, so they are not quoted back.
+  const given = typeof value === "object" ? "" : `, not ${JSON.stringify(String(value).slice(0, 60))}`;
+  throw new RunError("invalid", `${name} must be ${parsed.error.issues[0]?.message}${given}.`);
+}
+
+export function parseSettings(input: unknown): Settings {
+  if (typeof input !== "object" || input === null || Array.isArray(input)) {
+    throw new RunError("invalid", "The settings must be an object.");
+  }
+  for (const [key, value] of Object.entries(input)) {
+    if (!Object.hasOwn(OPTIONS, key)) {
+      throw new RunError("invalid", `There is no setting "${key}".${didYouMean(key, KEYS)}`);
+    }
+    parseValue<unknown>(settingsSchema.shape[key as Key], value, key);
+  }
+  return settingsSchema.parse(input);
+}
