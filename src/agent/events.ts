@@ -10,6 +10,11 @@ export const changedFileSchema = z.object({
   change: z.enum(["added", "modified", "deleted"]),
 });
 
+export const planStepSchema = z.object({
+  step: z.string(),
+  status: z.enum(["pending", "in_progress", "done"]),
+});
+
 export const resultSchema = z.object({
   type: z.literal("result"),
   version: z.literal(EVENTS_VERSION),
@@ -57,6 +62,19 @@ export const eventSchema = z.discriminatedUnion("type", [
     /** Unified-diff hunks of an edit, for people. The model does not see them. */
     diff: z.string().optional(),
   }),
+  z.object({ type: z.literal("directory_changed"), cwd: z.string() }),
+  z.object({ type: z.literal("plan"), steps: z.array(planStepSchema) }),
+  // The history becomes `text`, followed by its last `kept` messages without their thinking.
+  z.object({
+    type: z.literal("compacted"),
+    text: z.string(),
+    kept: z.number(),
+    /** The part of `text` that the next compaction builds on. */
+    summary: z.string(),
+    tokens_before: z.number(),
+    usage: usageSchema,
+    cost_usd: z.number().nullable(),
+  }),
   resultSchema,
 ]);
 
@@ -64,6 +82,7 @@ export type RunEvent = z.infer<typeof eventSchema>;
 export type EventOf<Type extends RunEvent["type"]> = Extract<RunEvent, { type: Type }>;
 export type RunResult = z.infer<typeof resultSchema>;
 export type ChangedFile = z.infer<typeof changedFileSchema>;
+export type PlanStep = z.infer<typeof planStepSchema>;
 export type Emit = (event: RunEvent) => void;
 
 const TRANSIENT = new Set<RunEvent["type"]>(["progress", "text_delta", "thinking_delta", "tool_output"]);

@@ -53,6 +53,8 @@ export interface ReplyOptions {
 
 export interface Model {
   readonly id: string;
+  /** Its replies are fixed in advance, so it cannot be asked for a summary. */
+  readonly scripted?: boolean;
   /** The size of the context window in tokens, if it can be learned. */
   contextWindow(signal: AbortSignal): Promise<number | undefined>;
   /** Retries what is worth retrying, then throws a `RunError`, a `PromptTooLong`, or the signal's reason. */

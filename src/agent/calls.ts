@@ -1,0 +1,59 @@
+import type { Agent } from "./agent.js";
+import { clip } from "./clip.js";
+import { maxResultLength } from "./context.js";
+import type { ToolCall } from "./conversation.js";
+import type { Outcome } from "./toolbox.js";
+
+const MAX_DIFF = 20_000;
+
+/** Runs a reply's calls in order. Each gets exactly one result, even if the run ends among them. */
+export async function runCalls(
+  agent: Agent,
+  calls: readonly ToolCall[],
+  signal: AbortSignal,
+): Promise<Outcome[]> {
+  const outcomes: Outcome[] = [];
+  try {
+    for (const call of calls) {
+      signal.throwIfAborted();
+      const { id, name, input } = call;
+      const began = performance.now();
+      agent.emit({ type: "tool_started", id, name, input });
+      const onOutput = (text: string): void => agent.emit({ type: "tool_output", id, text });
+      const outcome = await agent.toolbox.dispatch(call, { signal, onOutput });
+      answer(agent, call, outcome, Math.round(performance.now() - began));
+      outcomes.push(outcome);
+    }
+    return outcomes;
+  } finally {
+    skipCalls(agent, "the run was stopped");
+    agent.afterCalls(agent.history.turns);
+  }
+}
+
+/** Answers the calls that still have no result, without running them. */
+export function skipCalls(agent: Agent, because: string): void {
+  for (const call of agent.history.unanswered()) {
+    const text =
+      call.id === agent.history.running
+        ? `This call was cut short because ${because}. It may have taken effect in part: check before repeating it.`
+        : `This call was not run because ${because}.`;
+    answer(agent, call, { text, isError: true }, 0);
+  }
+}
+
+function answer(agent: Agent, call: ToolCall, outcome: Outcome, duration_ms: number): void {
+  // Redacted before it is cut, or a cut could leave half of a secret.
+  const fit = (text: string, max: number): string => clip(agent.redactor.text(text), max);
+  const text = fit(outcome.text, maxResultLength(agent));
+  agent.emit({
+    type: "tool_result",
+    id: call.id,
+    name: call.name,
+    text: text.trim() === "" ? "(no output)" : text,
+    is_error: outcome.isError ?? false,
+    image: outcome.image,
+    diff: outcome.diff && fit(outcome.diff, MAX_DIFF),
+    duration_ms,
+  });
+}

@@ -1,0 +1,26 @@
+import type { Message } from "./conversation.js";
+import type { History } from "./history.js";
+
+/** Low for prose and about right for code, so estimates err towards compacting early. */
+export const CHARS_PER_TOKEN = 3;
+const IMAGE_TOKENS = 2000;
+
+export function estimateText(text: string): number {
+  // By bytes, since a Chinese character or an emoji costs a token or more.
+  return Math.ceil(Buffer.byteLength(text) / CHARS_PER_TOKEN);
+}
+
+export function estimateMessages(messages: readonly Message[]): number {
+  let tokens = 0;
+  for (const block of messages.flatMap<Message["content"][number]>((message) => message.content)) {
+    tokens += 10 + estimateText("text" in block ? block.text : JSON.stringify(block));
+    if (block.type === "tool_result" && block.image) tokens += IMAGE_TOKENS;
+  }
+  return tokens;
+}
+
+/** The size of the next request: the server's last count, and an estimate of what came after it. */
+export function estimateRequest({ measured, messages, prompt }: History): number {
+  if (measured) return measured.tokens + estimateMessages(messages.slice(measured.messages));
+  return estimateText(JSON.stringify(prompt ?? "")) + estimateMessages(messages);
+}

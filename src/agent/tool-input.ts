@@ -1,0 +1,42 @@
+import type { z } from "zod";
+
+export type Parsed = { ok: true; input: unknown } | { ok: false; problems: string };
+
+/** Validates a call's input, first mending what has only one reading: `"160"` for 160, null for nothing. */
+export function parseInput(schema: z.ZodType, input: unknown): Parsed {
+  let result = schema.safeParse(input);
+  if (!result.success && isRecord(input)) result = schema.safeParse(coerce(input, result.error.issues));
+  if (result.success) return { ok: true, input: result.data };
+  return { ok: false, problems: result.error.issues.map((issue) => describe(issue, input)).join("\n") };
+}
+
+function coerce(input: Record<string, unknown>, issues: readonly z.core.$ZodIssue[]): unknown {
+  const mended = { ...input };
+  for (const issue of issues) {
+    const [key] = issue.path;
+    if (issue.code !== "invalid_type" || typeof key !== "string" || issue.path.length > 1) continue;
+    const value = input[key];
+    if (value === null) delete mended[key];
+    else if (typeof value === "string") mended[key] = parseJson(value);
+  }
+  return mended;
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+function describe(issue: z.core.$ZodIssue, input: unknown): string {
+  const field = issue.path.join(".");
+  if (field === "" && !isRecord(input)) return "- the input must be one valid JSON object";
+  const missing = isRecord(input) && issue.path.length === 1 && (input[field] ?? null) === null;
+  return `- ${field || "input"}: ${missing ? "is required" : issue.message}`;
+}
+
+function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
