@@ -3,7 +3,7 @@ import type { Settings } from "./settings.js";
 /** How a setting is offered to people. Its type and limits are in settings.ts, which `--help` never loads. */
 export interface Option {
   /** How a flag's or a variable's text is read. A list's flag repeats. */
-  type: "text" | "path" | "number" | "switch" | "list";
+  type: "text" | "number" | "switch" | "list";
   group: "Model" | "Limits" | "Sandbox" | "Workspace";
   help: string;
   default?: string | number | boolean;
@@ -16,13 +16,22 @@ export interface Option {
   once?: true;
 }
 
-const table = {
-  model: { type: "text", group: "Model", help: "The model's id; the provider's best by default" },
-  provider: { type: "text", group: "Model", help: "The model's API", default: "anthropic" },
+export type Key = keyof Settings;
+
+/** Flags, variables, config keys and help all come from here. A new setting is one entry here and one in settings.ts. */
+export const OPTIONS: Record<Key, Option> = {
+  model: { type: "text", group: "Model", help: "The model's id; anthropic has a default", repo: "set" },
+  provider: {
+    type: "text",
+    group: "Model",
+    help: "The model's API: anthropic or openai",
+    default: "anthropic",
+  },
   effort: {
     type: "text",
     group: "Model",
     help: "How hard the model thinks: low, medium, high, xhigh or max",
+    repo: "set",
   },
   replay: {
     type: "text",
@@ -78,14 +87,10 @@ const table = {
     repo: "add",
   },
   reveal: { type: "list", group: "Workspace", help: "Let the sandbox read this secret file" },
-  patch: { type: "path", group: "Workspace", help: "Write the changes to this file", once: true },
-} as const satisfies Record<string, Option>;
+  patch: { type: "text", group: "Workspace", help: "Write the changes to this file", once: true },
+};
 
-export type Key = keyof typeof table;
-
-/** Flags, variables, config keys and help all come from here. A new setting is one entry here and one in settings.ts. */
-export const OPTIONS: Record<keyof Settings, Option> = table;
-export const KEYS = Object.keys(table) as Key[];
+export const KEYS = Object.keys(OPTIONS) as Key[];
 
 export function flagOf(key: string): string {
   return key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);

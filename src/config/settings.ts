@@ -1,3 +1,4 @@
+import { inspect } from "node:util";
 import { z } from "zod";
 import { RunError } from "../agent/errors.js";
 import { KEYS, type Key, OPTIONS } from "./options.js";
@@ -5,14 +6,14 @@ import { didYouMean } from "./suggest.js";
 import { amount, choice, count, duration, list, size, text, variable } from "./values.js";
 
 /** Gives a schema the default that `--help` shows. */
-function preset<Schema extends z.ZodType>(key: Key, schema: Schema): z.ZodPrefault<Schema> {
-  return z.prefault(schema, (OPTIONS[key].default ?? []) as z.input<Schema>);
+function preset<Schema extends z.ZodType>(key: string, schema: Schema): z.ZodPrefault<Schema> {
+  return z.prefault(schema, (OPTIONS[key as Key].default ?? []) as z.input<Schema>);
 }
 
 /** Times come out in seconds and memory in bytes. The output is valid input, so a run can store it. */
 export const settingsSchema = z.strictObject({
   model: text("a model's id").optional(),
-  provider: preset("provider", choice("anthropic")),
+  provider: preset("provider", choice("anthropic", "openai")),
   effort: choice("low", "medium", "high", "xhigh", "max").optional(),
   replay: text("a run's id or a journal file").optional(),
   maxTurns: preset("maxTurns", count(1, 100_000)),
@@ -28,7 +29,7 @@ export const settingsSchema = z.strictObject({
   secret: preset("secret", list(variable())),
   runtime: text("a runtime's name").optional(),
   copy: preset("copy", z.boolean({ error: "true or false" })),
-  secretFiles: preset("secretFiles", list(text("a glob"))),
+  secretFiles: preset("secretFiles", list(text("a glob that does not start with !").regex(/^[^!]/))),
   reveal: preset("reveal", list(text("a path"))),
   patch: text("a path").optional(),
 });
@@ -41,7 +42,7 @@ export function parseValue<Value>(schema: z.ZodType<Value>, value: unknown, name
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data;
   // Lists hold variables, whose values may be secret, so they are not quoted back.
-  const given = typeof value === "object" ? "" : `, not ${JSON.stringify(String(value).slice(0, 60))}`;
+  const given = typeof value === "object" ? "" : `, not ${inspect(value, { maxStringLength: 60 })}`;
   throw new RunError("invalid", `${name} must be ${parsed.error.issues[0]?.message}${given}.`);
 }
 
