@@ -38,7 +38,7 @@ export interface MessagesServer {
   requests: MessagesRequest[];
   /** The reason for each 400, which includes a script that ran out or threw. */
   rejections: string[];
-  close(): Promise<void>;
+  close: () => Promise<void>;
 }
 
 const API_KEY = "sk-ant-local-test-key-0123456789";

@@ -1,0 +1,28 @@
+import { RunError } from "../agent/errors.js";
+import { type Model, NO_USAGE, type Reply } from "../agent/model.js";
+
+/** Plays `replies` in order, whatever it is asked. Nothing is spent. */
+export function replayModel(replies: readonly Reply[]): Model {
+  let played = 0;
+  return {
+    id: "replay",
+    contextWindow: async () => undefined,
+    async reply(_request, options) {
+      options.signal.throwIfAborted();
+      const reply = replies[played];
+      if (!reply) {
+        throw new RunError(
+          "error",
+          `The replay has no turn ${played + 1}: it ends before the run does. Replay a run that finished, or leave out --replay.`,
+        );
+      }
+      played += 1;
+      const { content, stop_reason, stop_details } = reply;
+      for (const block of content) {
+        if ("text" in block && block.text)
+          options.onProgress({ type: `${block.type}_delta`, text: block.text });
+      }
+      return { content, stop_reason, stop_details, usage: NO_USAGE, cost_usd: 0 };
+    },
+  };
+}
