@@ -48,8 +48,10 @@ class SshSocket extends Duplex {
     ssh.stdin.on("error", () => {});
     ssh.on("error", (cause) => this.destroy(new Error(`ssh could not be run: ${cause.message}`, { cause })));
     ssh.on("close", (code) => {
+      // Banners and warnings come first, and the reason last.
+      const reason = stderr.trim().split("\n").slice(-2).join(" ");
       if (answered) this.push(null);
-      else this.destroy(new Error(stderr.trim() || `ssh exited with status ${code}`));
+      else this.destroy(new Error(reason || `ssh exited with status ${code}`));
     });
   }
 

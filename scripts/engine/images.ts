@@ -1,0 +1,21 @@
+import { defaultRecipe, type Recipe } from "../../src/docker/images.js";
+import type { Engine } from "../../src/docker/engine.js";
+import { bootstrapBusybox } from "./bootstrap.js";
+import { IMAGES } from "./names.js";
+
+/** An image that is either built or fetched. `alias` is a fixed name for one that is tagged by content. */
+export type Wanted =
+  | { recipe: Recipe; alias?: string }
+  | {
+      name: string;
+      official: string;
+      bootstrap(engine: Engine, name: string, signal: AbortSignal): Promise<void>;
+    };
+
+/** Every image that a command can count on. `base` is the Debian to build on, if not the official one. */
+export function wantedImages(base: string | undefined): Wanted[] {
+  return [
+    { recipe: defaultRecipe(base), alias: IMAGES.debian },
+    { name: IMAGES.busybox, official: "docker.io/library/busybox:stable-musl", bootstrap: bootstrapBusybox },
+  ];
+}

@@ -1,0 +1,232 @@
+import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
+import fc from "fast-check";
+import { pack } from "tar-stream";
+import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
+import { buildImage, defaultImageName, ensureBuilt, ensureImage, recipe } from "../../src/docker/images.js";
+import { readProgress } from "../../src/docker/progress.js";
+import { docker, engine, IMAGES } from "../support/engine.js";
+import { folder } from "../support/folders.js";
+
+const { signal } = new AbortController();
+const made: string[] = [];
+let events: any[] = [];
+const watch = { signal, emit: (event) => void events.push(event) };
+const ensure = (image?) => ensureImage(engine, { image, ...watch });
+const repository = `sandbox-agent-test/${randomUUID()}`;
+
+async function build(Dockerfile, options = {}) {
+  const image = await ensureBuilt(engine, recipe(repository, { Dockerfile }, {}), { ...watch, ...options });
+  made.push(image.name);
+  return image;
+}
+
+async function start(options) {
+  const container = await docker.createContainer({
+    Tty: true,
+    Labels: { "sandbox-agent.run": "test" },
+    ...options,
+  });
+  await container.start();
+  return container;
+}
+
+afterEach(async () => {
+  events = [];
+  vi.unstubAllEnvs();
+  for (const name of made.splice(0).reverse()) await docker.getImage(name).remove();
+});
+
+test("an image that the engine has is used without a word", async () => {
+  const { Id } = await docker.getImage(IMAGES.busybox).inspect();
+  expect(await ensure(IMAGES.busybox)).toEqual({ name: IMAGES.busybox, id: Id });
+  expect(await ensure(Id)).toEqual({ name: Id, id: Id });
+  expect(events).toEqual([]);
+});
+
+test.each(["", "two words", "../containers/x", "a/../b", "a?b", "a#b", "a%2Fb", "a".repeat(600)])(
+  "%j is refused as a name",
+  async (name) => {
+    await expect(ensure(name)).rejects.toMatchObject({
+      status: "invalid",
+      message: expect.stringContaining("not an image's name"),
+    });
+  },
+);
+
+describe("the default image", () => {
+  test("is built on first use, on the chosen base, with progress and a label", async () => {
+    // The real steps need a network, so this base has commands that do nothing.
+    const idle = `for name in apt-get npm; do printf '#!/bin/sh\\n' > /bin/$name; chmod +x /bin/$name; done`;
+    const base = await build(`FROM ${IMAGES.busybox}\nRUN ${idle}`);
+    const usual = defaultImageName();
+    vi.stubEnv("SANDBOX_AGENT_BASE_IMAGE", base.name);
+
+    const image = await ensure();
+    made.push(image.name);
+    expect(image.name).not.toBe(usual);
+    expect(events).toContainEqual({
+      type: "progress",
+      step: `Building the image ${image.name}`,
+      detail: expect.stringMatching(/^uv could not/),
+    });
+    expect(await docker.getImage(defaultImageName()).inspect()).toMatchObject({
+      Id: image.id,
+      Config: { Labels: { "sandbox-agent.run": "image" } },
+    });
+
+    events = [];
+    expect(await ensure()).toEqual(image);
+    expect(events).toEqual([]);
+  });
+
+  test("gives any uid working tools, whose stores are outside the workspace", async () => {
+    const script = `set -e
+      for tool in git bash rg curl ps patch make g++ npm yarn; do command -v $tool >/dev/null; done
+      echo 'int main(){}' | cc -x c - -o a && ./a
+      python -m venv --without-pip venv && python -c 'import ensurepip, pip'
+      node -p 'const [a, b] = process.versions.node.split("."); a > 20 || b >= 19'
+      pnpm store path; npm config get cache`;
+    const HostConfig = { NetworkMode: "none", Tmpfs: { "/workspace": "exec,mode=1777" } };
+    const Cmd = ["sh", "-c", `mkdir /workspace/a; cd /workspace/a; (${script}) 2>&1 | cat`];
+    const container = await start({ Image: (await ensure()).id, User: "4321:4321", Cmd, HostConfig });
+    const output = await text(await container.logs({ stdout: true, follow: true }));
+    await container.remove({ force: true });
+    expect(output).toMatch(/^true\s+\/home\/sandbox\/\S+\s+\/home\/sandbox\/\.npm\s+$/);
+  });
+});
+
+describe("a build", () => {
+  test("is tagged by its files and its arguments", () => {
+    const tags = [
+      recipe("a", { f: "1" }, {}),
+      recipe("a", { f: "2" }, {}),
+      recipe("a", { f: "1" }, { B: "1" }),
+      recipe("a", { f: "1" }, {}),
+    ];
+    expect(new Set(tags.map(({ tag }) => tag)).size).toBe(3);
+  });
+
+  test("takes a Dockerfile by name, with arguments", async () => {
+    const archive = pack();
+    archive.entry({ name: "sub/Other" }, `FROM ${IMAGES.busybox}\nARG A\nLABEL a=$A`);
+    archive.finalize();
+    const context = Readable.from(archive);
+    const { name } = await buildImage(engine, {
+      tag: repository,
+      context,
+      dockerfile: "sub/Other",
+      buildArgs: { A: "x&y" },
+      ...watch,
+    });
+    made.push(name);
+    expect((await docker.getImage(name).inspect()).Config.Labels.a).toBe("x&y");
+  });
+
+  test("that fails shows the end of its output", async () => {
+    await expect(build(`FROM ${IMAGES.busybox}\nRUN seq 1000; exit 3`)).rejects.toMatchObject({
+      status: "error",
+      message: expect.stringMatching(/^Cannot build the image .*3\.\n( {2}.*\n){15}Correct the cause/),
+    });
+  });
+
+  test("stops with the signal's reason", async () => {
+    const stop = new AbortController();
+    const emit = ({ detail }) => detail === "begun" && stop.abort(new Error("enough"));
+    await expect(
+      build(`FROM ${IMAGES.busybox}\nRUN echo begun; sleep 600`, { signal: stop.signal, emit }),
+    ).rejects.toThrow(/^enough$/);
+  });
+
+  test("reports the same lines however its stream is cut", async () => {
+    const bytes = Buffer.from(
+      '{"stream":"\\u001b[91mé😀\\nb\\n"}\r\n{"id":"l","status":"Pulling"}\n{"id":"l","status":"Pulling"}\n{"aux":{}}',
+    );
+    await fc.assert(
+      fc.asyncProperty(fc.array(fc.nat(bytes.length)), async (cuts) => {
+        const edges = [0, ...cuts.toSorted((a, b) => a - b)];
+        const chunks = edges.map((edge, index) => bytes.subarray(edge, edges[index + 1]));
+        const lines: string[] = [];
+        await readProgress(
+          async () => Readable.from(chunks, { objectMode: false }),
+          signal,
+          (line) => lines.push(line),
+        );
+        expect(lines).toEqual(["é😀", "b", "l: Pulling"]);
+      }),
+    );
+  });
+});
+
+describe("a pull from a registry that needs a login", () => {
+  let server, registry;
+  beforeAll(async () => {
+    // On the engine's own loopback, wherever that is.
+    const source = readFileSync(new URL("images-registry.mjs", import.meta.url), "utf8");
+    const Cmd = ["timeout", "600", "node", "--input-type=module", "-e", source];
+    server = await start({
+      Image: IMAGES.debian,
+      Cmd,
+      HostConfig: { NetworkMode: "host", AutoRemove: true },
+    });
+    const port = await vi.waitUntil(
+      async () => /port (\d+)\s/.exec(String(await server.logs({ stdout: true })))?.[1],
+      60_000,
+    );
+    registry = `127.0.0.1:${port}`;
+  });
+  afterAll(() => server?.remove({ force: true }));
+
+  function logIn(password, settings = {}) {
+    const auths = { [registry]: { auth: btoa(`user:${password}`) } };
+    vi.stubEnv("DOCKER_CONFIG", folder({ "config.json": JSON.stringify({ auths, ...settings }) }));
+  }
+
+  test("uses the user's login, and takes no tag to mean latest", async () => {
+    logIn("secret");
+    const { name, id } = await ensure(`${registry}/private/app`);
+    made.push(name);
+    expect((await docker.getImage(`${name}:latest`).inspect()).Id).toBe(id);
+    expect(events[0]).toEqual({ type: "progress", step: `Pulling the image ${name}` });
+  });
+
+  test("uses it for a build's base too", async () => {
+    logIn("secret");
+    const BASE = `${registry}/private/app`;
+    const { name } = await ensureBuilt(
+      engine,
+      recipe(repository, { Dockerfile: "ARG BASE\nFROM $BASE" }, { BASE }),
+      watch,
+    );
+    made.push(BASE, name);
+    expect(name).toContain(repository);
+  });
+
+  test.each([
+    ["app", "wrong", /unauthorized/],
+    ["absent", "secret", /manifest.unknown/],
+    ["broken", "secret", /blob/],
+  ])("of %s with the password %s gives one message with the cause", async (name, password, cause) => {
+    logIn(password);
+    const { status, message } = await ensure(`${registry}/private/${name}`).catch((error) => error);
+    expect(status).toBe("error");
+    expect(message).toMatch(
+      new RegExp(
+        `^The image ${registry}/private/${name} is not on the engine .*docker login ${registry}\`.$`,
+      ),
+    );
+    expect(message).toMatch(cause);
+  });
+
+  test("warns of a broken credential helper, and still tries", async () => {
+    logIn("secret", { credsStore: "sandbox-agent-absent" });
+    await expect(ensure(`${registry}/private/app`)).rejects.toThrow("cannot be pulled");
+    expect(events).toContainEqual({
+      type: "notice",
+      level: "warning",
+      text: expect.stringContaining("is not on PATH"),
+    });
+  });
+});
