@@ -3,6 +3,9 @@ import type { Duplex } from "node:stream";
 /** A folder in memory, outside the workspace, where the orchestrator keeps its own files in a sandbox. */
 export const SCRATCH = "/.sandbox-agent";
 
+/** The home of a user whom the image does not know. */
+export const FALLBACK_HOME = "/home/sandbox";
+
 export interface User {
   uid: number;
   gid: number;

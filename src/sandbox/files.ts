@@ -1,0 +1,94 @@
+import { CALL_VARIABLE } from "./lane.js";
+import { inWorkspace } from "./lanes.js";
+import { sh } from "./quote.js";
+import type { ExecResult, Sandbox } from "./sandbox.js";
+
+const MAX_PATH = 4096;
+
+/** The exit statuses with which the scripts here, and the tools' own, refuse a path. */
+const PROBLEMS: Record<number, string> = {
+  90: "does not exist",
+  91: "is a folder, not a file",
+  92: "is not a regular file (it is a device, pipe or socket)",
+  93: "cannot be read: permission denied",
+  94: "cannot be written: it is read-only",
+  95: "is not a folder",
+};
+
+const READ = `[ -e "$1" ] || exit 90; [ -d "$1" ] && exit 91; [ -f "$1" ] || exit 92; [ -r "$1" ] || exit 93
+[ "$3" = 1 ] && exec head -c "$2" <"$1"
+tail -n "+$3" <"$1" 2>/dev/null | head -c "$2"`;
+
+/**
+ * The new content is staged whole and then renamed, so a full disk or a kill leaves the old content. Where a
+ * rename would lose something (a hard link, another owner), the file is backed up and written in place.
+ */
+const WRITE = `file=$1 size=$2
+if [ -L "$file" ]; then file=$(readlink -f "$file" && echo .) || exit 90; file=\${file%??}; fi
+dir=\${file%/*}/
+if [ -e "$file" ]; then
+  [ -d "$file" ] && exit 91; [ -f "$file" ] || exit 92; [ -w "$file" ] || exit 94
+  old=1; [ -w "$dir" ] || { dir=/tmp/; old=shared; }
+else
+  old=; [ -d "$dir" ] || mkdir -p "$dir" || exit 1
+fi
+new=$dir.sandbox-agent-$${CALL_VARIABLE}.tmp
+fail() { rm -f "$new" "$new.old"; exit 1; }
+cat >"$new" || fail
+set -- $(stat -c '%s %a %h:%u:%g' "$new" \${old:+"$file"})
+[ "$1" = "$size" ] || { echo "the content arrived incomplete"; fail; }
+if [ ! "$old" ]; then mv -f "$new" "$file" || fail; echo created; exit 0; fi
+if [ "$old" = 1 ] && [ "$3" = "$6" ]; then
+  { [ "$2" = "$5" ] || chmod "$5" "$new"; } && mv -f "$new" "$file" || fail; exit 0
+fi
+cat "$file" >"$new.old" || fail
+cat "$new" >"$file" && exec rm -f "$new" "$new.old"
+rm -f "$new"; cat "$new.old" >"$file" && fail
+echo "the old content is in $new.old"; exit 1`;
+
+type Files = Pick<Sandbox, "root" | "exec">;
+
+export interface ReadOptions {
+  maxBytes: number;
+  /** Counted from 1. */
+  fromLine?: number;
+  signal?: AbortSignal;
+}
+
+export async function readFile(
+  sandbox: Files,
+  path: string,
+  { maxBytes, fromLine = 1, signal }: ReadOptions,
+): Promise<{ bytes: Buffer; truncated: boolean }> {
+  const argv = sh(READ, resolvePath(sandbox, path), String(maxBytes + 1), String(fromLine));
+  const output = outputOf(await sandbox.exec(argv, { cwd: "/", signal }), path, "read");
+  return { bytes: output.subarray(0, maxBytes), truncated: output.length > maxBytes };
+}
+
+/** Takes no signal: a write is brief, and killing one would leave its staged copy behind. */
+export async function writeFile(
+  sandbox: Files,
+  path: string,
+  bytes: Uint8Array,
+): Promise<{ created: boolean }> {
+  if (/(^|\/)\.{0,2}$/.test(path)) throw new Error(`${path} ${PROBLEMS[91]}.`);
+  const argv = sh(WRITE, resolvePath(sandbox, path), String(bytes.length));
+  const output = outputOf(await sandbox.exec(argv, { cwd: "/", stdin: bytes }), path, "write");
+  return { created: output.includes("created") };
+}
+
+export function resolvePath(sandbox: Pick<Sandbox, "root">, path: string): string {
+  if (path.length > MAX_PATH) throw new Error(`A path may have at most ${MAX_PATH} characters.`);
+  if (/^~(\/|$)/.test(path)) throw new Error("~ is not expanded in a path. Give an absolute one.");
+  return inWorkspace(sandbox.root, path);
+}
+
+/** The output of a script that worked on `path`, or an error that says why it did not. */
+export function outputOf({ exitCode, timedOut, output }: ExecResult, path: string, verb: string): Buffer {
+  if (timedOut) throw new Error(`Could not ${verb} ${path}: it took too long.`);
+  if (exitCode === 0) return output;
+  const problem = PROBLEMS[exitCode];
+  if (problem) throw new Error(`${path} ${problem}.`);
+  const said = output.subarray(-500).toString().trim();
+  throw new Error(`Could not ${verb} ${path}: ${said || `exit code ${exitCode}`}`);
+}

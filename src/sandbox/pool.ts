@@ -1,0 +1,125 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { LANE, Lane } from "./lane.js";
+import type { Container } from "./sandbox.js";
+
+/** A lane that is away for longer than this is replaced, so that one is at hand to kill its command. */
+const TOP_UP_MS = 50;
+const OPEN_MS = 60_000;
+const MAX_FAILURES = 3;
+const MAX_HELD = 32;
+const MAX_LANES = 128;
+
+/** Hands out lanes, and opens more as they are needed. */
+export class LanePool {
+  /** Aborts when the container is gone, or can no longer start a process. */
+  readonly lost: AbortSignal;
+  private readonly broken = new AbortController();
+  private readonly lanes = new Set<Lane>();
+  private readonly ready = new Set<Lane>();
+  private readonly waiters: { resolve(lane: Lane): void; reject(error: unknown): void }[] = [];
+  private opening = 0;
+  private failures = 0;
+  private lastFailure = "";
+
+  constructor(private readonly container: Container) {
+    this.lost = AbortSignal.any([container.lost, this.broken.signal]);
+    this.lost.addEventListener("abort", () => {
+      for (const waiter of this.waiters.splice(0)) waiter.reject(this.lost.reason);
+      for (const lane of this.lanes) lane.close();
+    });
+    void this.openForWaiters();
+    void this.openForWaiters();
+  }
+
+  async take(): Promise<Lane> {
+    this.lost.throwIfAborted();
+    const taken = new Promise<Lane>((resolve, reject) => this.waiters.push({ resolve, reject }));
+    this.handOut();
+    let lane: Lane | undefined;
+    setTimeout(() => {
+      if (!lane || !this.ready.has(lane)) this.topUp();
+    }, TOP_UP_MS).unref();
+    lane = await taken;
+    return lane;
+  }
+
+  /** After a lane has died: resolves if the sandbox still works, and otherwise rejects with the cause. */
+  async confirmAlive(): Promise<void> {
+    while (!this.lost.aborted && !(await this.open())) await this.giveUpOrPause();
+    this.lost.throwIfAborted();
+  }
+
+  close(reason: Error): void {
+    this.broken.abort(reason);
+  }
+
+  private handOut(): void {
+    for (const lane of this.ready) {
+      const waiter = this.waiters.shift();
+      if (!waiter) return;
+      this.ready.delete(lane);
+      lane.state = "busy";
+      waiter.resolve(lane);
+    }
+  }
+
+  private topUp(): void {
+    const wanted = this.waiters.length + 1 - this.ready.size - this.opening;
+    const room = MAX_LANES - this.lanes.size - this.opening;
+    for (let i = 0; i < Math.min(wanted, room) && !this.lost.aborted; i++) void this.openForWaiters();
+  }
+
+  private async openForWaiters(): Promise<void> {
+    if ((await this.open()) || this.waiters.length === 0) return;
+    await this.giveUpOrPause();
+    this.topUp();
+  }
+
+  private async open(): Promise<boolean> {
+    this.opening++;
+    try {
+      const channel = await this.container.open(["sh", "-c", LANE]);
+      await new Promise<void>((resolve, reject) => {
+        const lane = new Lane(channel, () => {
+          clearTimeout(timer);
+          this.onChange(lane);
+          if (lane.state === "closed") reject(new Error(lane.failure()));
+          else resolve();
+        });
+        const timer = setTimeout(() => lane.close(), this.lost.aborted ? 0 : OPEN_MS).unref();
+        this.lanes.add(lane);
+      });
+      this.failures = 0;
+      return true;
+    } catch (error) {
+      this.failures++;
+      this.lastFailure = error instanceof Error ? error.message : String(error);
+      return false;
+    } finally {
+      this.opening--;
+    }
+  }
+
+  /** The pause also lets a dying container report its own, better, reason first. */
+  private async giveUpOrPause(): Promise<void> {
+    await sleep(300 * this.failures, undefined, { signal: this.lost }).catch(() => {});
+    if (this.failures < MAX_FAILURES) return;
+    const cause =
+      "A runaway command has probably used up its process limit (--pids) or its memory (--memory).";
+    this.close(new Error(`The sandbox can no longer start a process. ${cause} ${this.lastFailure}`.trim()));
+  }
+
+  private onChange(lane: Lane): void {
+    if (lane.state === "ready") {
+      this.ready.add(lane);
+      this.handOut();
+    } else if (lane.state === "held") {
+      const held = [...this.lanes].filter(({ state }) => state === "held");
+      if (held.length > MAX_HELD) held.find((other) => other !== lane)?.close();
+    } else {
+      this.lanes.delete(lane);
+      this.ready.delete(lane);
+      if (this.waiters.length > 0 && this.opening === 0) this.topUp();
+    }
+  }
+}

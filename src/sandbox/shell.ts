@@ -1,0 +1,86 @@
+import { resolvePath } from "./files.js";
+import { MarkerSplitter, newMarker } from "./markers.js";
+import { sh } from "./quote.js";
+import type { ExecOptions, Sandbox } from "./sandbox.js";
+import {
+  commandScript,
+  DEFAULTS,
+  PROBE,
+  PROFILE,
+  type ScriptOptions,
+  type ShellKind,
+} from "./shell-scripts.js";
+
+const PROFILE_MS = 30_000;
+
+export interface ShellOptions extends Pick<ExecOptions, "timeoutMs" | "signal" | "waitForChildren"> {
+  /** For this command only. */
+  cwd?: string;
+  /** False leaves the shell's state alone, which lets the command overlap with others. */
+  persist?: boolean;
+  onOutput(chunk: Buffer): void;
+}
+
+export interface ShellResult {
+  exitCode: number;
+  timedOut: boolean;
+  /** The shell's directory, if it had been deleted and the command ran in the root instead. */
+  lostCwd?: string;
+}
+
+/** Each command gets a fresh shell that loads the saved state, so no command can break the next. */
+export class Shell {
+  cwd: string;
+
+  private constructor(
+    private readonly sandbox: Sandbox,
+    private readonly kind: ShellKind,
+  ) {
+    this.cwd = sandbox.root;
+  }
+
+  static async start(sandbox: Sandbox, signal?: AbortSignal): Promise<Shell> {
+    const probed = (await sandbox.exec(sh(PROBE), { cwd: "/", signal })).output.toString();
+    const shell = new Shell(sandbox, {
+      bash: /\n(\/.*bash)\n$/.exec(probed)?.[1],
+      inherited: [...probed.matchAll(/^export ([A-Za-z_]\w*)/gm)].flatMap((match) => match[1] ?? []),
+    });
+    // Apart, so that the defaults survive a profile that hangs or exits.
+    const quiet = { signal, timeoutMs: PROFILE_MS, onOutput: (): void => {} };
+    await shell.run(DEFAULTS, quiet);
+    await shell.execute(PROFILE, quiet, { persist: true, interactive: true });
+    shell.cwd = sandbox.root;
+    return shell;
+  }
+
+  get name(): "bash" | "sh" {
+    return this.kind.bash ? "bash" : "sh";
+  }
+
+  run(command: string, options: ShellOptions): Promise<ShellResult> {
+    return this.execute(command, options, { persist: options.persist ?? true });
+  }
+
+  private async execute(command: string, options: ShellOptions, how: ScriptOptions): Promise<ShellResult> {
+    const { root } = this.sandbox;
+    const start = options.cwd === undefined ? this.cwd : resolvePath(this.sandbox, options.cwd);
+    const marker = newMarker();
+    let gone = false;
+    let moved: string | undefined;
+    const splitter = new MarkerSplitter(marker, options.onOutput, (note) => {
+      if (note === "gone") gone = true;
+      else if (note.startsWith("cwd /")) moved = note.slice("cwd ".length, -1);
+    });
+    const fallback = options.cwd === undefined ? root : "";
+    const argv = sh(commandScript(this.kind, how), command, start, fallback, marker);
+    const { exitCode, timedOut } = await this.sandbox.exec(argv, {
+      ...options,
+      cwd: "/",
+      onOutput: (chunk) => splitter.push(chunk),
+    });
+    splitter.end();
+    if (gone && !fallback) throw new Error(`The command was not run: ${options.cwd} is not a folder.`);
+    if (how.persist) this.cwd = moved ?? (gone ? root : this.cwd);
+    return { exitCode, timedOut, lostCwd: gone ? start : undefined };
+  }
+}

@@ -1,0 +1,46 @@
+import { structuredPatch } from "diff";
+import { z } from "zod";
+import { readFile, writeFile } from "../sandbox/files.js";
+import { encodingOf, isBinary } from "./encoding.js";
+import { replaceText } from "./replace.js";
+import { builtinTool } from "./tool.js";
+import { MAX_FILE } from "./write-file.js";
+
+export const editFileTool = builtinTool({
+  name: "edit_file",
+  description:
+    "Replaces old_text with new_text in a file, and changes nothing else. old_text must match exactly one place, " +
+    "spaces and tabs included, unless replace_all is set. Leave out the line numbers that read_file shows.",
+  schema: z.strictObject({
+    path: z.string().min(1).describe("Relative to the project's root, or absolute"),
+    old_text: z.string().min(1).max(MAX_FILE),
+    new_text: z.string().max(MAX_FILE),
+    replace_all: z.boolean().optional().describe("Replace every match"),
+  }),
+  async run({ path, old_text, new_text, replace_all = false }, { sandbox, redactor, signal }) {
+    const { bytes, truncated } = await readFile(sandbox, path, { maxBytes: MAX_FILE, signal });
+    if (truncated) throw new Error(`${path} is over 16 MiB, too large to edit this way. Use bash.`);
+    if (isBinary(bytes)) throw new Error(`${path} is binary, or UTF-16. Change it with bash.`);
+
+    const edit = { oldText: old_text, newText: new_text, all: replace_all };
+    const { edited, lines } = replaceText(bytes, edit, (text) => redactor.text(text));
+    await writeFile(sandbox, path, edited);
+
+    const encoding = encodingOf(bytes);
+    const where = lines.length === 1 ? `at line ${lines[0]}` : `in ${lines.length} places`;
+    return {
+      text: `Edited ${path} ${where}.`,
+      diff: hunks(bytes.toString(encoding), edited.toString(encoding)),
+    };
+  },
+});
+
+function hunks(before: string, after: string): string | undefined {
+  const patch = structuredPatch("", "", before, after, "", "", { context: 2, maxEditLength: 2000 });
+  return patch?.hunks
+    .flatMap((hunk) => [
+      `@@ -${hunk.oldStart},${hunk.oldLines} +${hunk.newStart},${hunk.newLines} @@`,
+      ...hunk.lines,
+    ])
+    .join("\n");
+}

@@ -1,0 +1,73 @@
+import { StringDecoder } from "node:string_decoder";
+import { stripVTControlCharacters } from "node:util";
+import { joinEnds } from "../agent/clip.js";
+import type { RedactingStream, Redactor } from "../agent/redactor.js";
+
+const HEAD = 10_000;
+const TAIL = 20_000;
+/** More is kept than shown, since redrawn lines and colours shrink when tidied. */
+const RAW = 256 * 1024;
+const MAX_LIVE = 256 * 1024;
+
+/** Collects a command's output as text, keeping its head and tail in bounded memory. */
+export class Output {
+  private readonly decoder = new StringDecoder("utf8");
+  private readonly secrets: RedactingStream;
+  private head = "";
+  private tail = "";
+  private dropped = 0;
+  private live = 0;
+
+  constructor(
+    redactor: Redactor,
+    private readonly onText?: (text: string) => void,
+  ) {
+    this.secrets = redactor.stream();
+  }
+
+  push(chunk: Buffer): void {
+    this.add(this.secrets.push(this.decoder.write(chunk)));
+  }
+
+  /** Call when no more will come. */
+  end(): string {
+    this.add(this.secrets.push(this.decoder.end()) + this.secrets.end());
+    return this.drain();
+  }
+
+  /** What has come since the last time. */
+  drain(): string {
+    const { dropped } = this;
+    const head = tidy(dropped > 0 ? this.head : this.head + this.tail);
+    const tail = dropped > 0 ? tidy(this.tail) : "";
+    this.head = this.tail = "";
+    this.dropped = 0;
+    if (dropped === 0 && head.length <= HEAD + TAIL) return head;
+    const start = head.slice(0, HEAD);
+    const end = (dropped > 0 ? tail : head).slice(-TAIL);
+    return joinEnds(start, dropped + head.length + tail.length - start.length - end.length, end);
+  }
+
+  private add(text: string): void {
+    if (text === "") return;
+    if (this.live < MAX_LIVE) this.onText?.(text);
+    this.live += text.length;
+    const room = RAW - this.head.length;
+    this.head += text.slice(0, room);
+    this.tail += text.slice(room);
+    if (this.tail.length > 2 * RAW) {
+      this.dropped += this.tail.length - RAW;
+      this.tail = this.tail.slice(-RAW);
+    }
+  }
+}
+
+/** The text as a terminal would leave it: no colours, and only the last drawing of a redrawn line. */
+function tidy(raw: string): string {
+  const lines = stripVTControlCharacters(raw).split("\n");
+  return lines
+    .map((line) => (line.includes("\r") ? (line.split("\r").findLast(Boolean) ?? "") : line))
+    .join("\n")
+    .replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\ufffd]+/g, "\ufffd")
+    .toWellFormed();
+}
