@@ -42,7 +42,7 @@ export interface Draft {
 export interface Adapter {
   lookUp(signal: AbortSignal): Promise<{ window?: number }>;
   send(request: ModelRequest, draft: Draft, options: ReplyOptions): Promise<void>;
-  /** Learns from the message of a 400, and says whether the same request may now succeed. */
+  /** Learns from the message of a rejection, and says whether the same request may now succeed. */
   adapt(message: string, request: ModelRequest): boolean;
 }
 

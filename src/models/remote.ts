@@ -16,6 +16,8 @@ import { MAX_TRIES, retryDelay } from "./retry.js";
 
 const LOOK_UP_DEADLINE_MS = 3000;
 const BUSY = new Set([429, 503, 529]);
+/** llama.cpp answers 500, and some servers 422, to a request that they cannot take. */
+const REJECTED = new Set([400, 422, 500]);
 
 /** What every provider shares: the optional look-up of limits, retries and the bill. */
 export function remoteModel(settings: ModelSettings, loading: Promise<Adapter>): Model {
@@ -47,7 +49,8 @@ export function remoteModel(settings: ModelSettings, loading: Promise<Adapter>):
 
       const failure = judge(error, draft, settings);
       reached ||= failure.status !== undefined;
-      if (failure.status === 400 && tries < MAX_TRIES && adapter.adapt(failure.message, request)) continue;
+      if (REJECTED.has(failure.status ?? 0) && tries < MAX_TRIES && adapter.adapt(failure.message, request))
+        continue;
       const delay_ms = retryDelay(failure, tries, reached);
       if (delay_ms === undefined) throw explain(failure, settings, tries);
       if (BUSY.has(failure.status ?? 0)) settings.onBackoff?.(delay_ms);
