@@ -154,11 +154,13 @@ describe("a config file", () => {
     const pieces = fc.array(fc.constantFrom(...'{}[]:,"\n/*1'.split(""), '"cpus"', '"version"', "null"));
     fc.assert(
       fc.property(pieces, (parts) => {
-        try {
-          return Array.isArray(parseConfig(`{${parts.join("")}}`, "f"));
+let refusal = new RunError("invalid", "f, line 1: none");
+try {
+          parseConfig(`{${parts.join("")}}`, "f");
         } catch (error) {
-          return error instanceof RunError && /^f, line \d+: /.test(error.message);
+          refusal = error;
         }
+expect(refusal).toMatchObject({ status: "invalid", message: expect.stringMatching(/^f, line \d+: /) });
       }),
       { numRuns: 2000 },
     );

@@ -1,0 +1,27 @@
+import { flagOf, type Key, OPTIONS, type Option } from "../config/options.js";
+import type { Context } from "./context.js";
+
+export type Flag = Pick<Option, "type" | "help" | "default"> & { group?: string };
+
+export interface Command {
+  /** One word, or a group's and its own. */
+  name: string;
+  summary: string;
+  /** What it takes besides flags, in order. All are optional, and text. */
+  operands?: Record<string, string>;
+  flags: Record<string, Flag>;
+  /** The arguments after the command's name, and what they do. */
+  examples: [string, string][];
+  /** Gives the exit code, or nothing for 0. To fail, it throws a `RunError`. */
+  action(context: Context): Promise<number | void>;
+}
+
+export const REPO_FLAG = {
+  repo: { type: "text", help: "The project's folder", default: "." },
+} satisfies Command["flags"];
+
+export const RUN_OPERAND = { run: "A run's id, or the start of it; by default, the latest run in --repo" };
+
+export function settingFlags(keys: readonly Key[]): Command["flags"] {
+  return Object.fromEntries(keys.map((key) => [flagOf(key), OPTIONS[key]]));
+}

@@ -1,0 +1,26 @@
+import { KEYS } from "../../config/options.js";
+import { type Command, REPO_FLAG, settingFlags } from "../command.js";
+
+export const run: Command = {
+  name: "run",
+  summary: "Do one task in a disposable container",
+  operands: { task: "What to do, in quotes; after -- if it is spelled like a flag" },
+  flags: {
+    ...settingFlags(KEYS),
+    ...REPO_FLAG,
+    "task-file": { type: "text", help: "Read the task from this file, or from stdin with -" },
+  },
+  examples: [
+    ['"Fix the failing test in test/cart.test.js"', "Work on this folder"],
+    ['"Upgrade to Express 5" --copy --network full', "Work on a copy, with a network"],
+    ["--task-file task.md --max-cost 2 --json --patch fix.patch", "For a script"],
+  ],
+  async action(context) {
+    const { output, repo, signal } = context;
+    const settings = await context.settings();
+    const task = await (await import("../task.js")).readTask(context);
+    const workflow = await import("../../workflows/run.js");
+    output.transcript.onCopy = settings.copy;
+    return (await workflow.run({ ...settings, task, repo, signal, onEvent: output.emit })).exit_code;
+  },
+};

@@ -1,0 +1,76 @@
+import { fstatSync } from "node:fs";
+import { textOf } from "../agent/conversation.js";
+import { EXIT_CODES, Interrupted, messageOf, RunError } from "../agent/errors.js";
+import { EVENTS_VERSION, isTransient, type RunEvent, type RunResult } from "../agent/events.js";
+import { NO_USAGE } from "../agent/model.js";
+import { defused, jsonLine, plain } from "./render/safe.js";
+import { Screen } from "./render/screen.js";
+import { Transcript } from "./render/transcript.js";
+
+/** Past this backlog in a slow reader's pipe, previews are dropped. What the journal holds never is. */
+const MAX_BACKLOG = 8 * 2 ** 20;
+
+/** All that a command writes: progress on stderr; its answer, or JSON lines, on stdout. */
+export class Output {
+  readonly out = new Screen(process.stdout);
+  readonly err = new Screen(process.stderr);
+  readonly transcript = new Transcript(this.err);
+  #runId: string | null = null;
+  #lastReply = "";
+  #result?: RunResult;
+
+  constructor(readonly json: boolean) {}
+
+  readonly emit = (event: RunEvent): void => {
+    if (this.#result) return;
+    if (event.type === "run_started") this.#runId = event.run_id;
+    if (event.type === "reply") this.#lastReply = textOf(event.content);
+    if (event.type === "result") this.#result = event;
+
+    if (isTransient(event) && process[this.json ? "stdout" : "stderr"].writableLength > MAX_BACKLOG) return;
+    if (this.json) process.stdout.write(jsonLine(event));
+    else if (event.type === "result" && event.status === "completed") this.#answer(event.summary);
+    // With --json, stderr still says why a command failed, for whoever reads the log.
+    if (!this.json || (event.type === "result" && event.status !== "completed")) this.transcript.show(event);
+  };
+
+  /** One item of a command's answer: `record` with --json, else `lines`, which must be safe to print. */
+  report(record: { type: string } & Record<string, unknown>, ...lines: string[]): void {
+    this.err.rest();
+    if (this.json) process.stdout.write(jsonLine(record));
+    else this.out.print(...lines);
+  }
+
+  /** Ends the output with a result for this error, unless it has one already, and gives the exit code. */
+  fail(error: unknown): number {
+    const status = error instanceof RunError ? error.status : "error";
+    const terminated = error instanceof Interrupted && error.signal === "SIGTERM";
+    this.emit({
+      type: "result",
+      version: EVENTS_VERSION,
+      run_id: this.#runId,
+      status,
+      exit_code: terminated ? 143 : EXIT_CODES[status],
+      summary: messageOf(error),
+      turns: 0,
+      usage: NO_USAGE,
+      cost_usd: null,
+      duration_ms: Math.round(process.uptime() * 1000),
+      changed_files: [],
+      notes: [],
+    });
+    return this.#result?.exit_code ?? EXIT_CODES.error;
+  }
+
+  #answer(text: string): void {
+    const alreadyShown = text === this.#lastReply && shareDestination();
+    if (text && !alreadyShown) process.stdout.write(`${defused(plain(text))}\n`);
+  }
+}
+
+/** Whether stdout and stderr lead to one terminal, pipe or file. */
+function shareDestination(): boolean {
+  if (process.stdout.isTTY && process.stderr.isTTY) return true;
+  const [out, err] = [fstatSync(1), fstatSync(2)];
+  return out.ino !== 0 && out.ino === err.ino && out.dev === err.dev;
+}

@@ -1,0 +1,73 @@
+import type { ChangedFile, RunResult } from "../../agent/events.js";
+import { cost, counted, time, tokens } from "./format.js";
+import type { Colours } from "./screen.js";
+
+const MAX_FILES = 40;
+
+const STATUSES = {
+  completed: ["green", "✓ Completed"],
+  check_failed: ["red", "✗ The check failed"],
+  refused: ["red", "✗ Refused"],
+  invalid: ["red", "✗ Not started"],
+  limit: ["yellow", "■ Stopped at a limit"],
+  error: ["red", "✗ Failed"],
+  interrupted: ["yellow", "■ Interrupted"],
+} as const;
+
+const CHANGES = { added: ["green", "A"], modified: ["yellow", "M"], deleted: ["red", "D"] } as const;
+
+export function statusColour(status: RunResult["status"], colours: Colours): (text: string) => string {
+  return colours[STATUSES[status][0]];
+}
+
+export function changedFileLines(files: readonly ChangedFile[], colours: Colours): string[] {
+  const lines = files.slice(0, MAX_FILES).map(({ path, change }) => {
+    const [colour, letter] = CHANGES[change];
+    return `  ${colours[colour](letter)} ${path.replaceAll("\n", "␊")}`;
+  });
+  if (files.length > MAX_FILES)
+    lines.push(colours.dim(`  … ${counted(files.length - MAX_FILES, "more file")}`));
+  return lines;
+}
+
+/** How a run ended. `next` gives the commands to offer when it changed files, each with what it does. */
+export function summaryLines(
+  result: RunResult,
+  next: readonly [string, string][],
+  colours: Colours,
+): string[] {
+  const { bold, cyan, dim, red, yellow } = colours;
+  const { status, usage, changed_files: files } = result;
+  const notes = result.notes.map((note) => `${yellow("!")} ${note}`);
+  // Nothing happened, so the cause is all that there is to say.
+  if ((status === "invalid" || status === "error") && result.turns === 0 && files.length === 0) {
+    return [`${red(bold("error:"))} ${result.summary}`, ...notes];
+  }
+
+  const read = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens;
+  const cached = usage.cache_read_tokens
+    ? ` (${Math.floor((100 * usage.cache_read_tokens) / read)}% cached)`
+    : "";
+  const figures = [
+    counted(result.turns, "turn"),
+    `${tokens(read)} tokens in${cached}, ${tokens(usage.output_tokens)} out`,
+    result.cost_usd === null ? "cost unknown" : cost(result.cost_usd),
+    time(result.duration_ms),
+  ];
+  const lines = [
+    `${bold(statusColour(status, colours)(STATUSES[status][1]))} ${dim(`· ${figures.join(" · ")}`)}`,
+  ];
+  if (status !== "completed") lines.push(`  ${result.summary.replaceAll("\n", "\n  ")}`);
+  if (files.length === 0) return [...lines, dim("  No files changed."), ...notes];
+
+  const width = Math.max(...next.map(([command]) => command.length));
+  return [
+    ...lines,
+    "",
+    `${counted(files.length, "file")} changed`,
+    ...changedFileLines(files, colours),
+    ...(notes.length > 0 ? ["", ...notes] : []),
+    "",
+    ...next.map(([command, does]) => `  ${cyan(command.padEnd(width))}  ${dim(does)}`),
+  ];
+}
