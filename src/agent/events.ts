@@ -1,6 +1,8 @@
 import { z } from "zod";
+import { checkEventSchema, fixResultSchema } from "./check.js";
 import { toolResultSchema } from "./conversation.js";
 import { modelProgressSchemas, replySchema, toolSpecSchema, usageSchema } from "./model.js";
+import { networkEventSchemas } from "./network-events.js";
 
 /** The version of the events, and so of the journal and of `--json`. Adding a type or a field keeps it. */
 export const EVENTS_VERSION = 1;
@@ -31,6 +33,7 @@ export const resultSchema = z.object({
   changed_files: z.array(changedFileSchema),
   /** What the user should know before using the changes, one sentence each. */
   notes: z.array(z.string()),
+  fix: fixResultSchema.optional(),
 });
 
 export const eventSchema = z.discriminatedUnion("type", [
@@ -40,13 +43,20 @@ export const eventSchema = z.discriminatedUnion("type", [
     run_id: z.string(),
     /** ISO 8601. */
     started_at: z.string(),
+    workflow: z.enum(["run", "chat", "fix", "eval"]),
+    workspace: z.enum(["mount", "copy", "image"]),
     repo: z.string(),
     model: z.string(),
     task: z.string(),
   }),
   // A step of the set-up that takes a while, such as building an image, and a line of its output.
   z.object({ type: z.literal("progress"), step: z.string(), detail: z.string().optional() }),
-  z.object({ type: z.literal("sandbox_ready"), image: z.string(), network: z.string() }),
+  z.object({
+    type: z.literal("sandbox_ready"),
+    image: z.string(),
+    image_id: z.string(),
+    network: z.string(),
+  }),
   z.object({ type: z.literal("notice"), level: z.enum(["info", "warning"]), text: z.string() }),
   // Thinking signatures bind the prompt and the tools, so a conversation keeps the ones it began with.
   z.object({ type: z.literal("prompt"), system: z.string(), tools: z.array(toolSpecSchema) }),
@@ -75,6 +85,8 @@ export const eventSchema = z.discriminatedUnion("type", [
     usage: usageSchema,
     cost_usd: z.number().nullable(),
   }),
+  ...networkEventSchemas,
+  checkEventSchema,
   resultSchema,
 ]);
 

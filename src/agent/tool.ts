@@ -13,7 +13,7 @@ export interface ToolOutput {
 export interface CallContext {
   signal: AbortSignal;
   /** Shows output to the user while the call runs. */
-  onOutput(text: string): void;
+  onOutput: (text: string) => void;
 }
 
 /** `Env` is whatever the tools of one agent share, such as a sandbox. The loop never looks inside it. */

@@ -1,8 +1,8 @@
 import { fstatSync } from "node:fs";
 import { textOf } from "../agent/conversation.js";
-import { EXIT_CODES, Interrupted, messageOf, RunError } from "../agent/errors.js";
-import { EVENTS_VERSION, isTransient, type RunEvent, type RunResult } from "../agent/events.js";
-import { NO_USAGE } from "../agent/model.js";
+import { EXIT_CODES } from "../agent/errors.js";
+import { isTransient, type RunEvent, type RunResult } from "../agent/events.js";
+import { endingOf, resultOf } from "../agent/result.js";
 import { defused, jsonLine, plain } from "./render/safe.js";
 import { Screen } from "./render/screen.js";
 import { Transcript } from "./render/transcript.js";
@@ -43,22 +43,9 @@ export class Output {
 
   /** Ends the output with a result for this error, unless it has one already, and gives the exit code. */
   fail(error: unknown): number {
-    const status = error instanceof RunError ? error.status : "error";
-    const terminated = error instanceof Interrupted && error.signal === "SIGTERM";
-    this.emit({
-      type: "result",
-      version: EVENTS_VERSION,
-      run_id: this.#runId,
-      status,
-      exit_code: terminated ? 143 : EXIT_CODES[status],
-      summary: messageOf(error),
-      turns: 0,
-      usage: NO_USAGE,
-      cost_usd: null,
-      duration_ms: Math.round(process.uptime() * 1000),
-      changed_files: [],
-      notes: [],
-    });
+    this.emit(
+      resultOf(endingOf(error), { run_id: this.#runId, duration_ms: Math.round(process.uptime() * 1000) }),
+    );
     return this.#result?.exit_code ?? EXIT_CODES.error;
   }
 

@@ -2,7 +2,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { RunError } from "../agent/errors.js";
 import { type Entry, readConfig } from "./file.js";
-import { flagOf, KEYS, OPTIONS, variableOf } from "./options.js";
+import { flagOf, FLAG_KEYS, OPTIONS, variableOf } from "./options.js";
 import { parseSettings, parseValue, type Settings, settingsSchema } from "./settings.js";
 import { didYouMean } from "./suggest.js";
 
@@ -57,13 +57,13 @@ export async function loadSettings(sources: {
 }
 
 function fromFlags(flags: Record<string, unknown>): Entry[] {
-  return KEYS.map((key) => ({ key, value: flags[flagOf(key)], name: `--${flagOf(key)}` })).filter(
+  return FLAG_KEYS.map((key) => ({ key, value: flags[flagOf(key)], name: `--${flagOf(key)}` })).filter(
     ({ value }) => value !== undefined,
   );
 }
 
 function fromVariables(env: Environment, warn: (text: string) => void): Entry[] {
-  const names = KEYS.map(variableOf);
+  const names = FLAG_KEYS.map(variableOf);
   const tail = (name: string): string => name.slice(variableOf("").length);
   for (const name of Object.keys(env).filter(
     (name) => name.startsWith(variableOf("")) && !names.includes(name),
@@ -72,7 +72,7 @@ function fromVariables(env: Environment, warn: (text: string) => void): Entry[] 
     if (hint)
       warn(`${name} is not a setting, and is ignored.${hint.replace("mean ", `mean ${variableOf("")}`)}`);
   }
-  return KEYS.flatMap((key) => {
+  return FLAG_KEYS.flatMap((key) => {
     const name = variableOf(key);
     // CI systems give an unset input as an empty variable.
     const text = env[name]?.trim();

@@ -2,9 +2,9 @@ import type { Settings } from "./settings.js";
 
 /** How a setting is offered to people. Its type and limits are in settings.ts, which `--help` never loads. */
 export interface Option {
-  /** How a flag's or a variable's text is read. A list's flag repeats. */
-  type: "text" | "number" | "switch" | "list";
-  group: "Model" | "Limits" | "Sandbox" | "Workspace";
+  /** How a flag's or a variable's text is read. A list's flag repeats. An object has neither: it is for files. */
+  type: "text" | "number" | "switch" | "list" | "object";
+  group: "Model" | "Limits" | "Sandbox" | "Network" | "Workspace";
   help: string;
   default?: string | number | boolean;
   /**
@@ -64,12 +64,32 @@ export const OPTIONS: Record<Key, Option> = {
     help: "Any image that has sh; by default, one built on first use",
     repo: "set",
   },
+  dockerfile: { type: "text", group: "Sandbox", help: "Build the image from this Dockerfile" },
+  devcontainerBuild: {
+    type: "switch",
+    group: "Sandbox",
+    help: "Build the image that devcontainer.json describes; a build has the full network",
+    default: false,
+  },
+  systemPackage: { type: "list", group: "Sandbox", help: "Install this system package into the image" },
+  setup: { type: "text", group: "Sandbox", help: "Prepare the project first, as with npm ci", repo: "set" },
   network: {
     type: "text",
-    group: "Sandbox",
-    help: "What the sandbox reaches: none or full",
-    default: "none",
+    group: "Network",
+    help: "What the sandbox reaches: packages (registries only), none or full",
+    default: "packages",
   },
+  allowHost: { type: "list", group: "Network", help: "Also allow HOST[:PORT], or *.DOMAIN" },
+  forward: { type: "list", group: "Network", help: "Let the sandbox reach this port of the host" },
+  publish: { type: "list", group: "Network", help: "Expose this port of the sandbox on the host's loopback" },
+  approve: {
+    type: "text",
+    group: "Sandbox",
+    help: "When to ask first: risky, always or never",
+    default: "risky",
+  },
+  mcpConfig: { type: "list", group: "Sandbox", help: "Start the MCP servers in this JSON file" },
+  mcpServers: { type: "object", group: "Sandbox", help: "MCP servers by name, which run in the sandbox" },
   env: { type: "list", group: "Sandbox", help: "Pass a variable, as NAME or NAME=VALUE" },
   secret: { type: "list", group: "Sandbox", help: "Pass a variable likewise, and redact its value" },
   runtime: { type: "text", group: "Sandbox", help: "An OCI runtime, such as runsc for gVisor" },
@@ -91,6 +111,9 @@ export const OPTIONS: Record<Key, Option> = {
 };
 
 export const KEYS = Object.keys(OPTIONS) as Key[];
+
+/** The settings that have a flag and a variable. */
+export const FLAG_KEYS = KEYS.filter((key) => OPTIONS[key].type !== "object");
 
 export function flagOf(key: string): string {
   return key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);

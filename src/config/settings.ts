@@ -1,6 +1,8 @@
 import { inspect } from "node:util";
 import { z } from "zod";
 import { RunError } from "../agent/errors.js";
+import { mcpServersSchema } from "./mcp.js";
+import { allowedHostSchema, forwardSchema, publishSchema } from "./network.js";
 import { KEYS, type Key, OPTIONS } from "./options.js";
 import { didYouMean } from "./suggest.js";
 import { amount, choice, count, duration, list, size, text, variable } from "./values.js";
@@ -24,7 +26,17 @@ export const settingsSchema = z.strictObject({
   cpus: preset("cpus", amount(0.01, 1024)),
   pids: preset("pids", count(16, 4_194_304)),
   image: text("an image's name").optional(),
-  network: preset("network", choice("none", "full")),
+  dockerfile: text("a path").optional(),
+  devcontainerBuild: preset("devcontainerBuild", z.boolean({ error: "true or false" })),
+  systemPackage: preset("systemPackage", list(text("a package's name").regex(/^\w[\w.+:=~-]*$/))),
+  setup: text("a command").optional(),
+  network: preset("network", choice("packages", "none", "full")),
+  allowHost: preset("allowHost", list(allowedHostSchema)),
+  forward: preset("forward", list(forwardSchema)),
+  publish: preset("publish", list(publishSchema)),
+  approve: preset("approve", choice("risky", "always", "never")),
+  mcpConfig: preset("mcpConfig", list(text("a path"))),
+  mcpServers: z.prefault(mcpServersSchema, {}),
   env: preset("env", list(variable())),
   secret: preset("secret", list(variable())),
   runtime: text("a runtime's name").optional(),

@@ -1,6 +1,7 @@
 import type { Duplex } from "node:stream";
 import type Dockerode from "dockerode";
 import { messageOf, RunError } from "../agent/errors.js";
+import { MountsRefused } from "../backend/backend.js";
 import { debug } from "../log.js";
 import { homeId } from "../runs/home.js";
 import { withLanes } from "../sandbox/lanes.js";
@@ -12,31 +13,24 @@ import { type ContainerPlan, planContainer, READY } from "./spec.js";
 const START_MS = 120_000;
 const REMOVE_MS = 30_000;
 
-/** The engine has no such path, or will not share it: it is probably not on this machine. */
-export class MountsRefused extends RunError {}
-
-export interface DockerContainer extends Container {
-  readonly id: string;
-}
-
-export async function startSandbox(engine: Engine, spec: SandboxSpec): Promise<Sandbox & DockerContainer> {
+export async function startSandbox(engine: Engine, spec: SandboxSpec): Promise<Sandbox> {
   if (spec.runtime && !engine.runtimes.includes(spec.runtime)) {
     const known = engine.runtimes.join(", ");
     throw new RunError("invalid", `The engine has no runtime "${spec.runtime}". It has: ${known}.`);
   }
   const self = { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 };
   const container = await startContainer(engine, planContainer(spec, { engine, self, homeId: homeId() }));
-  return { ...withLanes(container, spec.root), id: container.id };
+  return withLanes(container, spec.root);
 }
 
 /** Starts a container whose main process prints `READY` and then lives as long as its stdin is open. */
-export async function startContainer(engine: Engine, plan: ContainerPlan): Promise<DockerContainer> {
+export async function startContainer(engine: Engine, plan: ContainerPlan): Promise<Container> {
   const lost = new AbortController();
   let container: Dockerode.Container | undefined;
   let lifeline: Channel | undefined;
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> => {
-    closing ??= remove(container).finally(() => lifeline?.destroy());
+    closing ??= removeContainer(container).finally(() => lifeline?.destroy());
     return closing;
   };
   try {
@@ -83,7 +77,7 @@ function ready(lifeline: Channel): Promise<void> {
   });
 }
 
-async function remove(container: Dockerode.Container | undefined): Promise<void> {
+export async function removeContainer(container: Dockerode.Container | undefined): Promise<void> {
   if (!container) return;
   const gone = within(REMOVE_MS, container.remove({ force: true, v: true })).catch((error: unknown) => {
     // The engine's own removal got there first.
@@ -102,12 +96,12 @@ async function whyLost(engine: Engine): Promise<RunError> {
   }
 }
 
-function startFailure(error: unknown, image: string): RunError {
+function startFailure(error: unknown, image: string): Error {
   const said = messageOf(error)
     .replace(/^\(HTTP code \d+\)[^-]*- /, "")
     .trim();
   if (/bind source path does not exist|mounts denied|statfs .*: no such file|mount source path/i.test(said)) {
-    return new MountsRefused("error", `The engine cannot mount the project: ${said}`);
+    return new MountsRefused(`The engine cannot mount the project: ${said}`);
   }
   if (/exec.*\bsh\b.*(no such file|not found)/i.test(said)) {
     return new RunError("error", `The image ${image} has no sh. Choose one that has a shell with --image.`);

@@ -2,22 +2,13 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import { messageOf, RunError } from "../agent/errors.js";
-import type { Emit } from "../agent/events.js";
+import type { Image } from "../backend/images.js";
+import type { Watch } from "../backend/watch.js";
 import { packagePath } from "../package.js";
 import { type Credentials, credentialsFor, registryOf } from "./credentials.js";
 import type { Engine } from "./engine.js";
 import { readProgress } from "./progress.js";
 import { thisMachine } from "./settings.js";
-
-export interface Image {
-  name: string;
-  id: string;
-}
-
-export interface Watch {
-  signal: AbortSignal;
-  emit: Emit;
-}
 
 export interface Build extends Watch {
   tag: string;

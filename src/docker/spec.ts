@@ -1,10 +1,8 @@
 import type { ContainerCreateOptions } from "dockerode";
+import { HOME_LABEL, RUN_LABEL } from "../backend/backend.js";
 import { FALLBACK_HOME, type SandboxSpec, SCRATCH, type User } from "../sandbox/sandbox.js";
 import type { Engine } from "./engine.js";
 import { mapUser } from "./identity.js";
-
-export const RUN_LABEL = "sandbox-agent.run";
-export const HOME_LABEL = "sandbox-agent.home";
 
 /** What the main process prints once it holds its stdin. */
 export const READY = "ready\n";
@@ -62,6 +60,7 @@ export function planContainer(spec: SandboxSpec, { engine, self, homeId }: Host)
         AutoRemove: true,
         Init: true,
         CapDrop: ["ALL"],
+        CapAdd: spec.capabilities && [...spec.capabilities],
         // The alternative under SELinux is to relabel the user's files, which outlasts the run.
         SecurityOpt: [
           "no-new-privileges",

@@ -6,6 +6,7 @@ export function replayModel(replies: readonly Reply[]): Model {
   let played = 0;
   return {
     id: "replay",
+    scripted: true,
     contextWindow: async () => undefined,
     async reply(_request, options) {
       options.signal.throwIfAborted();

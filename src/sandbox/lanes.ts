@@ -14,6 +14,7 @@ const KILLED = 137;
 export function withLanes(container: Container, root: string): Sandbox {
   const pool = new LanePool(container);
   return {
+    id: container.id,
     root,
     lost: pool.lost,
     open: (argv) => container.open(argv),

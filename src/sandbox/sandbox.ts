@@ -28,6 +28,10 @@ export interface SandboxSpec {
   mounts: readonly Mount[];
   env: Readonly<Record<string, string>>;
   network: "none" | "full";
+  /** Whether a relay will join its network namespace. */
+  relay?: boolean;
+  /** Kept for a step that installs system packages. The agent's sandbox has none. */
+  capabilities?: readonly string[];
   memoryBytes: number;
   cpus: number;
   pids: number;
@@ -43,6 +47,8 @@ export interface Channel extends Duplex {
 
 /** All that a back end provides. `exec` is built on it, once, in lanes.ts. */
 export interface Container {
+  /** What its back end calls it. */
+  readonly id: string;
   /** Aborts, with an error that names the cause, if the container or its engine dies. */
   readonly lost: AbortSignal;
   open(argv: readonly string[]): Promise<Channel>;

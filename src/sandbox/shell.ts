@@ -18,7 +18,7 @@ export interface ShellOptions extends Pick<ExecOptions, "timeoutMs" | "signal" |
   cwd?: string;
   /** False leaves the shell's state alone, which lets the command overlap with others. */
   persist?: boolean;
-  onOutput(chunk: Buffer): void;
+  onOutput: (chunk: Buffer) => void;
 }
 
 export interface ShellResult {

@@ -52,7 +52,9 @@ export async function* diagnose(load: () => Promise<Settings>, signal: AbortSign
     yield finding("image", async () => {
       const name = settings.image ?? defaultImageName();
       if (await findImage(engine, name, signal)) return ok(name);
-      return warning(`${name} is not on the engine yet. The first run gets it, as does \`sandbox-agent image build\`.`);
+      return warning(
+        `${name} is not on the engine yet. The first run gets it, as does \`sandbox-agent image build\`.`,
+      );
     });
   }
 
@@ -76,7 +78,9 @@ async function state(): Promise<Verdict> {
     await mkdir(home, { recursive: true, mode: 0o700 });
     await rm(await mkdtemp(join(home, "doctor-")), { recursive: true });
   } catch (error) {
-    throw new Error(`Cannot write in ${home} (${messageOf(error)}). Set SANDBOX_AGENT_HOME to another folder.`);
+    throw new Error(
+      `Cannot write in ${home} (${messageOf(error)}). Set SANDBOX_AGENT_HOME to another folder.`,
+    );
   }
   return ok(home);
 }

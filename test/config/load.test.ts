@@ -154,13 +154,16 @@ describe("a config file", () => {
     const pieces = fc.array(fc.constantFrom(...'{}[]:,"\n/*1'.split(""), '"cpus"', '"version"', "null"));
     fc.assert(
       fc.property(pieces, (parts) => {
-let refusal = new RunError("invalid", "f, line 1: none");
-try {
+        let refusal = new RunError("invalid", "f, line 1: none");
+        try {
           parseConfig(`{${parts.join("")}}`, "f");
         } catch (error) {
           refusal = error;
         }
-expect(refusal).toMatchObject({ status: "invalid", message: expect.stringMatching(/^f, line \d+: /) });
+        expect(refusal).toMatchObject({
+          status: "invalid",
+          message: expect.stringMatching(/^f, line \d+: /),
+        });
       }),
       { numRuns: 2000 },
     );

@@ -60,8 +60,8 @@ export function startCli(args: string[], { cwd = tmpdir(), env, stdin }: Options
   function until(condition: (soFar: ReturnType<typeof output>) => unknown) {
     return new Promise<ReturnType<typeof output>>((resolve, reject) => {
       const check = () => {
- if (condition(output())) resolve(output());
-};
+        if (condition(output())) resolve(output());
+      };
       child.stdout.on("data", check);
       child.stderr.on("data", check);
       check();

@@ -41,7 +41,7 @@ export async function toolsOn(sandbox, { secrets = {}, commandTimeout = 100 } = 
     redactor: new Redactor(secrets),
     commandTimeout,
   });
-  const call = (name, input, { signal = sandbox.lost, onOutput = (_: string) => {} } = {}) =>
+  const call = (name, input, { signal = sandbox.lost, onOutput = (_text: string) => {} } = {}) =>
     toolbox.dispatch({ type: "tool_call", id: "call", name, input }, { signal, onOutput });
   const bash = (command, more = {}) => call("bash", { command, ...more });
   return { call, bash, events, shell };

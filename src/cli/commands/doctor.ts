@@ -18,7 +18,10 @@ export const doctor: Command = {
     let ready = true;
     for await (const finding of diagnose(() => context.settings(), context.signal)) {
       const { subject, state, detail } = finding;
-      output.report({ type: "finding", ...finding }, `${marks[state]} ${bold(subject.padEnd(9))}${plain(detail)}`);
+      output.report(
+        { type: "finding", ...finding },
+        `${marks[state]} ${bold(subject.padEnd(9))}${plain(detail)}`,
+      );
       output.err.wait("Checking");
       ready &&= state !== "problem";
     }

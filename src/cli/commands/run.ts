@@ -1,4 +1,4 @@
-import { KEYS } from "../../config/options.js";
+import { FLAG_KEYS } from "../../config/options.js";
 import { type Command, REPO_FLAG, settingFlags } from "../command.js";
 
 export const run: Command = {
@@ -6,7 +6,7 @@ export const run: Command = {
   summary: "Do one task in a disposable container",
   operands: { task: "What to do, in quotes; after -- if it is spelled like a flag" },
   flags: {
-    ...settingFlags(KEYS),
+    ...settingFlags(FLAG_KEYS),
     ...REPO_FLAG,
     "task-file": { type: "text", help: "Read the task from this file, or from stdin with -" },
   },
@@ -19,8 +19,7 @@ export const run: Command = {
     const { output, repo, signal } = context;
     const settings = await context.settings();
     const task = await (await import("../task.js")).readTask(context);
-    const workflow = await import("../../workflows/run.js");
-    output.transcript.onCopy = settings.copy;
-    return (await workflow.run({ ...settings, task, repo, signal, onEvent: output.emit })).exit_code;
+    const { runTask } = await import("../../workflows/run.js");
+    return (await runTask({ settings, task, repo, signal, onEvent: output.emit })).exit_code;
   },
 };

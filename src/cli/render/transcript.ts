@@ -1,6 +1,8 @@
 import type { EventOf, RunEvent, RunResult } from "../../agent/events.js";
 import { Call } from "./call.js";
+import { checkLines } from "./check.js";
 import { brief } from "./format.js";
+import { networkLines } from "./network.js";
 import { Prose } from "./prose.js";
 import { plainValue } from "./safe.js";
 import type { Screen } from "./screen.js";
@@ -9,7 +11,7 @@ import { summaryLines } from "./summary.js";
 /** Shows events to a person, live or from a journal, which has no deltas. */
 export class Transcript {
   /** Whether the run's changes are on a copy, to be applied rather than undone. */
-  onCopy = false;
+  #onCopy = false;
   #prose?: Prose;
   #call?: Call;
   #streamed = false;
@@ -40,6 +42,7 @@ export class Transcript {
     switch (event.type) {
       case "run_started":
         this.#task = event.task;
+        this.#onCopy = event.workspace === "copy";
         screen.print(
           bold(`▸ ${brief(event.task, 300)}`),
           dim(`  run ${event.run_id} · ${event.model} · ${event.repo}`),
@@ -81,6 +84,13 @@ export class Transcript {
         (this.#call ?? new Call(screen, { name: event.name, input: {} })).end(event);
         this.#call = undefined;
         return screen.wait("Working");
+      case "network":
+      case "published":
+        return screen.print(...networkLines(event, screen.colours));
+      case "check":
+        screen.gap();
+        screen.print(...checkLines(event, screen.colours));
+        return screen.wait("Working");
       case "result":
         return this.#summarise(event);
     }
@@ -116,7 +126,7 @@ export class Transcript {
   #summarise(result: RunResult): void {
     const next: [string, string][] = [
       [`sandbox-agent diff ${result.run_id}`, "review the changes"],
-      this.onCopy
+      this.#onCopy
         ? [`sandbox-agent apply ${result.run_id}`, "bring them home"]
         : [`sandbox-agent undo ${result.run_id}`, "take them back"],
     ];

@@ -1,0 +1,9 @@
+import type { Command } from "../command.js";
+
+export const diff: Command = {
+  name: "diff",
+  summary: "Not built",
+  flags: {},
+  examples: [],
+  action: async () => 2,
+};

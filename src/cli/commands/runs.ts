@@ -1,0 +1,9 @@
+import type { Command } from "../command.js";
+
+export const runs: Command = {
+  name: "runs",
+  summary: "Not built",
+  flags: {},
+  examples: [],
+  action: async () => 2,
+};

@@ -1,0 +1,34 @@
+import { type Backend, HOME_LABEL, type Resource, RUN_LABEL } from "../backend/backend.js";
+import { homeId } from "../runs/home.js";
+import { removeContainer, startSandbox } from "./container.js";
+import type { Engine } from "./engine.js";
+import { imageStore } from "./image-store.js";
+import { openRelay } from "./relay.js";
+
+export function dockerBackend(engine: Engine): Backend {
+  const unlimited = (["memory", "cpu", "pids"] as const).filter((name) => !engine.limits[name]);
+  return {
+    canMount: true,
+    warnings:
+      unlimited.length > 0
+        ? [`This engine cannot limit ${unlimited.join(", ")}. Give it those cgroup controllers.`]
+        : [],
+    images: imageStore(engine),
+    start: (spec) => startSandbox(engine, spec),
+    openRelay: (sandbox, spec, watch) => openRelay(engine, sandbox, spec, watch),
+    resources: () => containersOf(engine),
+  };
+}
+
+async function containersOf({ docker }: Engine): Promise<Resource[]> {
+  const containers = await docker.listContainers({
+    all: true,
+    filters: { label: [`${HOME_LABEL}=${homeId()}`] },
+    abortSignal: AbortSignal.timeout(60_000),
+  });
+  return containers.map(({ Id, Labels }) => ({
+    runId: Labels[RUN_LABEL] ?? "",
+    name: `container ${Id.slice(0, 12)}`,
+    remove: () => removeContainer(docker.getContainer(Id)),
+  }));
+}

@@ -1,0 +1,1 @@
+export { defineTool, type Tool } from "./tools/tool.js";

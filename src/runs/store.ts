@@ -1,0 +1,98 @@
+import { randomBytes } from "node:crypto";
+import { open, readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { RunError } from "../agent/errors.js";
+import { type EventOf, type RunResult, resultSchema } from "../agent/events.js";
+import { stateHome } from "./home.js";
+import { JOURNAL_FILE, readJournal } from "./journal.js";
+import { holderOf } from "./lock.js";
+
+/** The lock, in a run's folder, that is held while the run goes on or is being changed. */
+export const RUN_LOCK = "lock";
+
+const MAX_RESULT_BYTES = 16 * 2 ** 20;
+
+export interface StoredRun {
+  id: string;
+  dir: string;
+  journal: string;
+  started: EventOf<"run_started">;
+}
+
+export function runsDir(): string {
+  return join(stateHome(), "runs");
+}
+
+export function newRunId(): string {
+  return randomBytes(5).toString("hex");
+}
+
+export function isLive(dir: string): boolean {
+  return holderOf(join(dir, RUN_LOCK)) !== undefined;
+}
+
+/** Undefined if the folder has no journal, or one that was cut short in its first line. */
+export async function openRun(dir: string): Promise<StoredRun | undefined> {
+  const journal = join(dir, JOURNAL_FILE);
+  for await (const started of readJournal(journal)) {
+    return started.type === "run_started" ? { id: started.run_id, dir, journal, started } : undefined;
+  }
+  return undefined;
+}
+
+export async function runIds(): Promise<string[]> {
+  return readdir(runsDir()).catch((error: NodeJS.ErrnoException) => {
+    if (error.code === "ENOENT") return [];
+    throw error;
+  });
+}
+
+/** The newest first. One unreadable run does not hide the others. */
+export async function listRuns(repo?: string): Promise<StoredRun[]> {
+  const runs: StoredRun[] = [];
+  for (const id of await runIds()) {
+    const run = await openRun(join(runsDir(), id)).catch(() => undefined);
+    if (run && (repo === undefined || run.started.repo === repo)) runs.push(run);
+  }
+  return runs.sort((a, b) => b.started.started_at.localeCompare(a.started.started_at));
+}
+
+/** The run whose id starts with `wanted`, or else the latest in `repo`. */
+export async function findRun(wanted: string | undefined, repo: string): Promise<StoredRun> {
+  if (wanted === undefined) {
+    const [latest] = await listRuns(repo);
+    if (latest) return latest;
+    throw new RunError("invalid", `There has been no run in ${repo}. See \`sandbox-agent runs --all\`.`);
+  }
+  const [id, ...others] = (await runIds()).filter((id) => wanted !== "" && id.startsWith(wanted));
+  if (others.length > 0) {
+    const some = [id, ...others].slice(0, 5).join(", ");
+    throw new RunError("invalid", `Several runs start with "${wanted}": ${some}. Give more of the id.`);
+  }
+  const run = id === undefined ? undefined : await openRun(join(runsDir(), id));
+  if (run) return run;
+  throw new RunError(
+    "invalid",
+    `There is no run "${wanted.slice(0, 60)}". See \`sandbox-agent runs --all\`.`,
+  );
+}
+
+/** The result, if it is the journal's last line. A run that is live, or was killed, has none. */
+export async function storedResult({ journal }: StoredRun): Promise<RunResult | undefined> {
+  const file = await open(journal);
+  try {
+    const { size } = await file.stat();
+    for (let length = 16_384; length <= MAX_RESULT_BYTES; length *= 32) {
+      const tail = Buffer.alloc(Math.min(size, length));
+      await file.read(tail, 0, tail.length, size - tail.length);
+      const start = tail.lastIndexOf("\n", -2);
+      if (start !== -1 || length >= size)
+        return resultSchema.parse(JSON.parse(tail.toString("utf8", start + 1)));
+    }
+    return undefined;
+  } catch {
+    return undefined;
+  } finally {
+    await file.close();
+  }
+}

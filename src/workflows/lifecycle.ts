@@ -1,0 +1,223 @@
+import { join } from "node:path";
+import { messageOf, RunError } from "../agent/errors.js";
+import { type Emit, EVENTS_VERSION, type RunResult } from "../agent/events.js";
+import { Budget } from "../agent/limits.js";
+import type { Model } from "../agent/model.js";
+import { Redactor } from "../agent/redactor.js";
+import { type Ending, ending, endingOf, resultOf } from "../agent/result.js";
+import { checkToolNames } from "../agent/toolbox.js";
+import type { Backend } from "../backend/backend.js";
+import type { Settings } from "../config/settings.js";
+import { resolveVariables } from "../config/variables.js";
+import { debug } from "../log.js";
+import { outputFile } from "../runs/output-file.js";
+import { Recorder } from "../runs/recorder.js";
+import { newRunId, runsDir, type StoredRun } from "../runs/store.js";
+import { BUILTIN_TOOLS } from "../tools/index.js";
+import type { Tool } from "../tools/tool.js";
+import type { Source } from "../workspace/workspace.js";
+import { connectBackend } from "./backend.js";
+import { modelFor } from "./model.js";
+import { Session } from "./session.js";
+import { openStation, type Station } from "./station.js";
+
+export interface RunPlan {
+  workflow: "run" | "chat" | "fix" | "eval";
+  settings: Settings;
+  /** A real path; for a project that is in the image, whatever names it. */
+  repo: string;
+  /** The run's title. The workflow itself says it to the model. */
+  task: string;
+  signal?: AbortSignal;
+  onEvent?: Emit;
+  tools?: readonly Tool[];
+  /** Puts a yes-or-no question to the user. Without it, whatever needs approval is refused. */
+  ask?(question: string, signal: AbortSignal): Promise<boolean>;
+  /** By default `repo`, or a copy of it if the settings say so. */
+  source?: Source;
+  /** The run's folder, if not a new one in the state folder. */
+  dir?: string;
+  /** The run to go on with. */
+  resume?: StoredRun;
+  /** One that several runs share. */
+  backend?: Backend;
+  /** In place of the model that the settings name. */
+  model?: Model;
+  /** The work may need no model, so one that cannot be set up is an error only when it is called. */
+  modelOptional?: boolean;
+  /** Has the last word on the result of a run that began, once its sandbox is gone. */
+  conclude?(result: RunResult, dir: string): Promise<RunResult>;
+}
+
+/**
+ * Opens a session, does `work` in it and clears up. `work` gives the summary, or throws a `RunError`.
+ * This never rejects: every ending is a result, and the last event.
+ */
+export async function conduct(
+  plan: RunPlan,
+  work: (session: Session) => Promise<string>,
+): Promise<RunResult> {
+  const began = performance.now();
+  const elapsed = (): number => Math.round(performance.now() - began);
+  const signal = stopSignal(plan.signal);
+  const listener = plan.onEvent ?? ((): void => {});
+  let ready: Ready;
+  let recorder: Recorder;
+  const runId = plan.resume?.id ?? newRunId();
+  try {
+    ready = await prepare(plan);
+    signal.throwIfAborted();
+    recorder = await Recorder.open(
+      plan.resume?.dir ?? plan.dir ?? join(runsDir(), runId),
+      ready.redactor,
+      listener,
+    );
+  } catch (error) {
+    const result = resultOf(endingOf(signal.aborted ? signal.reason : error), { duration_ms: elapsed() });
+    listener(result);
+    return result;
+  }
+
+  const { history } = recorder;
+  const [end, facts] = await perform(
+    plan,
+    ready,
+    recorder,
+    runId,
+    AbortSignal.any([signal, recorder.failed]),
+    work,
+  );
+  let result = resultOf(end, {
+    run_id: runId,
+    turns: history.turns,
+    usage: history.usage,
+    cost_usd: history.cost,
+    ...facts,
+  });
+  try {
+    result = (await plan.conclude?.(result, recorder.dir)) ?? result;
+  } catch (error) {
+    result = { ...result, ...endingOf(error) };
+  }
+  result = ready.redactor.event({ ...result, duration_ms: elapsed() }) as RunResult;
+  recorder.emit(result);
+  recorder.close();
+  return result;
+}
+
+interface Ready {
+  env: Record<string, string>;
+  redactor: Redactor;
+  writePatch: ((patch: Uint8Array) => Promise<void>) | undefined;
+  model: Promise<Model>;
+  modelId: string;
+  backend: Backend;
+}
+
+/** All that can be found wrong before anything starts. */
+async function prepare(plan: RunPlan): Promise<Ready> {
+  const { settings } = plan;
+  checkToolNames([...BUILTIN_TOOLS, ...(plan.tools ?? [])]);
+  const { env, secrets } = resolveVariables(settings, process.env);
+  const writePatch = settings.patch === undefined ? undefined : await outputFile(settings.patch, "--patch");
+  const model = Promise.resolve(plan.model ?? modelFor(settings, plan.repo));
+  const [named, connected] = await Promise.allSettled([model, plan.backend ?? connectBackend(settings)]);
+  if (named.status === "rejected" && !plan.modelOptional) throw named.reason;
+  if (connected.status === "rejected") throw connected.reason;
+  const modelId = named.status === "fulfilled" ? named.value.id : (settings.model ?? "none");
+  return { env, redactor: new Redactor(secrets), writePatch, model, modelId, backend: connected.value };
+}
+
+async function perform(
+  plan: RunPlan,
+  { env, redactor, writePatch, model, modelId, backend }: Ready,
+  { dir, history, emit }: Recorder,
+  runId: string,
+  signal: AbortSignal,
+  work: (session: Session) => Promise<string>,
+): Promise<[Ending, Partial<RunResult>]> {
+  const { settings, repo, task, workflow } = plan;
+  const source = plan.source ?? { kind: settings.copy ? "copy" : "mount", repo };
+  const started_at = new Date().toISOString();
+  emit({
+    type: "run_started",
+    version: EVENTS_VERSION,
+    run_id: runId,
+    started_at,
+    workflow,
+    workspace: source.kind,
+    repo,
+    model: modelId,
+    task,
+  });
+  for (const text of backend.warnings) emit({ type: "notice", level: "warning", text });
+
+  const budget = new Budget(settings, history);
+  // The time limit covers the set-up, but the station outlives it: work that hit the limit is still collected.
+  const setUp = new AbortController();
+  const late = (): void => setUp.abort(budget.signal.reason);
+  budget.signal.addEventListener("abort", late);
+  const watch = { emit, signal: AbortSignal.any([signal, setUp.signal]) };
+  let station: Station | undefined;
+  let session: Session | undefined;
+  let end: Ending;
+  try {
+    station = await openStation({ ...watch, backend, settings, source, runId, stateDir: dir, env });
+    budget.signal.removeEventListener("abort", late);
+    emit({
+      type: "sandbox_ready",
+      image: station.image.name,
+      image_id: station.image.id,
+      network: settings.network,
+    });
+    session = new Session({
+      runId,
+      dir,
+      settings,
+      station,
+      history,
+      redactor,
+      emit,
+      budget,
+      signal: AbortSignal.any([signal, station.sandbox.lost]),
+      model: () => model,
+      tools: plan.tools ?? [],
+      approve: async () => undefined,
+    });
+    end = ending("completed", await work(session));
+    signal.throwIfAborted();
+  } catch (error) {
+    debug("The run failed", { error });
+    end = endingOf(watch.signal.aborted ? watch.signal.reason : error);
+  }
+  budget.close();
+  if (!station) return [end, {}];
+
+  let facts: Partial<RunResult> = {};
+  try {
+    await session?.close();
+    const { changes, notes } = await station.workspace.finish();
+    facts = { changed_files: changes, notes };
+    await writePatch?.(await station.workspace.patch());
+  } catch (error) {
+    if (end.status === "completed") end = endingOf(error);
+    else facts.notes = [...(facts.notes ?? []), messageOf(error)];
+  }
+  await station.close();
+  return [end, facts];
+}
+
+/** A library's caller may abort with any reason. */
+function stopSignal(given: AbortSignal | undefined): AbortSignal {
+  const stop = new AbortController();
+  const pass = (): void =>
+    stop.abort(
+      given?.reason instanceof RunError
+        ? given.reason
+        : new RunError("interrupted", "Stopped by the caller."),
+    );
+  if (given?.aborted) pass();
+  // Through `any`, so that a signal that many runs share does not gather listeners.
+  else if (given) AbortSignal.any([given]).addEventListener("abort", pass, { once: true });
+  return stop.signal;
+}
