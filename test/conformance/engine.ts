@@ -1,0 +1,15 @@
+import { startSandbox } from "../../src/docker/container.js";
+import type { Engine } from "../../src/docker/engine.js";
+import { IMAGES } from "../support/engine.js";
+import { sandboxSpec } from "../support/sandbox.js";
+import type { Target } from "./target.js";
+
+/** A target on Docker or Podman. The engine is asked for late, so that a hook can start it. */
+export function engineTarget(engine: () => Engine, image: Target["image"]): Target {
+  return {
+    image,
+    canMount: true,
+    start: (spec) => startSandbox(engine(), sandboxSpec(undefined, { image: IMAGES[image], ...spec })),
+    remove: (id) => engine().docker.getContainer(id).remove({ force: true }),
+  };
+}
