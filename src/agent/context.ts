@@ -63,6 +63,11 @@ async function ask({ model, history, emit, redactor }: Agent, signal: AbortSigna
     const text = streams[type].end();
     if (text) emit({ type, text });
   }
+  const firstUnpriced = history.priced && reply.cost_usd === null;
   emit({ type: "reply", turn, ...reply });
+  if (firstUnpriced) {
+    const text = `The cost of ${model.id} is unknown, so --max-cost cannot stop this run. --max-turns and --timeout can.`;
+    emit({ type: "notice", level: "warning", text });
+  }
   return reply;
 }

@@ -25,12 +25,18 @@ export class History {
   /** The call that began and has no result yet. */
   running: string | undefined;
 
+  private model: string | undefined;
+
   get cost(): number | null {
     return this.priced ? this.knownCost : null;
   }
 
   apply(event: RunEvent): void {
     switch (event.type) {
+      case "run_started":
+        if (event.model !== this.model) this.messages = withoutThinking(this.messages);
+        this.model = event.model;
+        break;
       case "prompt":
         this.prompt = { system: event.system, tools: event.tools };
         this.messages = withoutThinking(this.messages);
@@ -43,6 +49,7 @@ export class History {
         this.addToUserMessage({ type: "text", text: event.text });
         break;
       case "reply":
+        this.running = undefined;
         this.addReply(event);
         break;
       case "tool_started":
@@ -111,7 +118,7 @@ export class History {
   }
 }
 
-/** A signature binds all that came before it, so thinking cannot follow a changed prompt or a summary. */
+/** A signature binds all before it, so thinking cannot follow a change of prompt or model, or a summary. */
 function withoutThinking(messages: readonly Message[]): Message[] {
   return messages.map((message) =>
     message.role === "user"

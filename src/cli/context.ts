@@ -1,10 +1,10 @@
-import { realpath, stat } from "node:fs/promises";
-import { resolve } from "node:path";
-import { RunError } from "../agent/errors.js";
+import { isatty } from "node:tty";
 import { loadSettings } from "../config/load.js";
 import type { Settings } from "../config/settings.js";
+import { projectFolder } from "../config/task.js";
 import type { Invocation } from "./arguments.js";
 import type { Output } from "./output.js";
+import type { Terminal } from "./terminal.js";
 
 /** What a command is given. */
 export interface Context extends Pick<Invocation, "operands" | "flags"> {
@@ -13,8 +13,10 @@ export interface Context extends Pick<Invocation, "operands" | "flags"> {
   signal: AbortSignal;
   /** The real path of `--repo`. */
   repo: string;
-  /** From the flags, the variables and both config files. */
-  settings(): Promise<Settings>;
+  /** From the flags, the variables and both config files, or a run's stored settings in place of the files. */
+  settings(stored?: Settings): Promise<Settings>;
+  /** The keyboard, if there is a person at one. */
+  terminal(): Promise<Terminal | undefined>;
 }
 
 export async function createContext(
@@ -22,19 +24,20 @@ export async function createContext(
   output: Output,
   signal: AbortSignal,
 ): Promise<Context> {
-  const repo = await folderAt(resolve(String(flags.repo ?? ".")));
+  const repo = await projectFolder(String(flags.repo ?? "."));
   const warn = (text: string): void => output.emit({ type: "notice", level: "warning", text });
+  let terminal: Terminal | undefined;
   return {
     operands,
     flags,
     output,
     signal,
     repo,
-    settings: () => loadSettings({ flags, env: process.env, repo, warn }),
+    settings: (stored) => loadSettings({ flags, env: process.env, repo, warn, stored }),
+    async terminal() {
+      if (!output.err.isLive || !isatty(0)) return undefined;
+      terminal ??= new (await import("./terminal.js")).Terminal(output.err);
+      return terminal;
+    },
   };
-}
-
-async function folderAt(path: string): Promise<string> {
-  if ((await stat(path).catch(() => undefined))?.isDirectory()) return realpath(path);
-  throw new RunError("invalid", `There is no folder at ${path}. Name the project's folder with --repo.`);
 }

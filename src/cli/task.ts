@@ -1,10 +1,9 @@
 import { createReadStream } from "node:fs";
 import { addAbortSignal } from "node:stream";
 import { messageOf, RunError } from "../agent/errors.js";
+import { MAX_TASK_MB } from "../config/task.js";
 import { readText } from "../config/text.js";
 import type { Context } from "./context.js";
-
-const MAX_MB = 1;
 
 /** The task: the operand, or the text of `--task-file`. Stdin is read only when one of them is `-`. */
 export async function readTask({ operands: [given], flags, signal }: Context): Promise<string> {
@@ -17,7 +16,7 @@ export async function readTask({ operands: [given], flags, signal }: Context): P
   let task = given;
   if (path !== undefined) {
     const source = addAbortSignal(signal, path === "-" ? process.stdin : createReadStream(path));
-    task = await readText(source, name, MAX_MB).catch((error: unknown) => {
+    task = await readText(source, name, MAX_TASK_MB).catch((error: unknown) => {
       if (error instanceof RunError) throw error;
       throw new RunError("invalid", `${name} cannot be read: ${messageOf(error)}.`);
     });

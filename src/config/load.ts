@@ -27,19 +27,23 @@ export async function loadSettings(sources: {
   env: Environment;
   repo: string;
   warn: (text: string) => void;
+  /** A resumed run's own settings, which stand in for both files. */
+  stored?: Settings;
 }): Promise<Settings> {
-  const { flags, env, repo, warn } = sources;
+  const { flags, env, repo, warn, stored } = sources;
   const userPath = userConfigPath(env);
   const settings: Record<string, unknown> = parseSettings({});
   const set = ({ key }: Entry, value: unknown): void => {
     const before = settings[key];
-    settings[key] = Array.isArray(before) ? before.concat(value) : value;
+    settings[key] = Array.isArray(before) ? [...new Set(before.concat(value).reverse())].reverse() : value;
   };
 
   for (const entry of await readConfig(userPath, { trusted: true })) set(entry, valueOf(entry));
 
   const overrides = [...fromVariables(env, warn), ...fromFlags(flags)];
-  for (const entry of await readConfig(join(repo, "sandbox-agent.json"), { trusted: false })) {
+  if (stored) Object.assign(settings, stored, { mcpServers: settings.mcpServers });
+  const fromRepo = stored ? [] : await readConfig(join(repo, "sandbox-agent.json"), { trusted: false });
+  for (const entry of fromRepo) {
     const rule = OPTIONS[entry.key].repo;
     const instead = `Use --${flagOf(entry.key)}, or set it in ${userPath}.`;
     if (!rule) throw new RunError("invalid", `${entry.name} cannot be set by a repository. ${instead}`);

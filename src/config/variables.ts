@@ -23,7 +23,7 @@ export function resolveVariables(
   const ownKeys = keys.filter(([name]) => name.startsWith(settings.provider.toUpperCase()));
 
   function resolve(flag: string, given: string): [string, string] {
-    const name = given.split("=", 1)[0] ?? "";
+    const name = nameOf(given);
     const value = name === given ? host[name] : given.slice(name.length + 1);
     const refuse = (why: string): RunError => new RunError("invalid", `${flag} ${name}: ${why}`);
     if (typeof value !== "string") throw refuse(`there is no such variable. Set it, or write ${name}=VALUE.`);
@@ -38,9 +38,17 @@ export function resolveVariables(
     return [name, value];
   }
 
-  const secrets = settings.secret.map((given) => resolve("--secret", given));
+  const secrets = latest(settings.secret).map((given) => resolve("--secret", given));
   return {
-    env: Object.fromEntries([...settings.env.map((given) => resolve("--env", given)), ...secrets]),
+    env: Object.fromEntries([...latest(settings.env).map((given) => resolve("--env", given)), ...secrets]),
     secrets: Object.fromEntries([...keys, ...secrets]),
   };
+}
+
+export function nameOf(variable: string): string {
+  return variable.split("=", 1)[0] ?? "";
+}
+
+function latest(variables: readonly string[]): string[] {
+  return [...new Map(variables.map((variable) => [nameOf(variable), variable])).values()];
 }

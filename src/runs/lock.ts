@@ -22,28 +22,38 @@ const TRIES = 5;
  * lock outlasts a SIGKILL. Each claimant writes a file of its own and then looks for others: two cannot both win.
  */
 export async function takeLock(dir: string, label = ""): Promise<Lock | Holder> {
-  mkdirSync(dir, { recursive: true, mode: 0o700 });
-  const name = [process.pid, birthOf(process.pid), randomBytes(4).toString("hex"), HOST].join("+");
-  const release = (): void => rmSync(join(dir, name), { force: true });
   for (let tries = 1; ; tries++) {
-    writeFileSync(join(dir, name), label);
-    const holder = holderOf(dir, name);
-    if (!holder) return { release };
-    release();
+    const mine = claim(dir, label);
+    const [holder] = holdersOf(dir, mine.name);
+    if (!holder) return mine;
+    mine.release();
     if (tries === TRIES) return holder;
     // The other may be a claimant that has stepped back too.
     await sleep(Math.random() * 40);
   }
 }
 
-export function holderOf(dir: string, except?: string): Holder | undefined {
-  for (const name of orNothing(() => readdirSync(dir)) ?? []) {
-    if (name === except) continue;
-    if (!isAlive(name)) continue;
-    const label = orNothing(() => readFileSync(join(dir, name), "utf8"));
-    if (label !== undefined) return { pid: Number.parseInt(name, 10), label };
+/** Holds `dir` along with whoever else does. */
+export function claim(dir: string, label: string): Lock & { name: string } {
+  const name = [process.pid, birthOf(process.pid), randomBytes(4).toString("hex"), HOST].join("+");
+  mkdirSync(dir, { recursive: true, mode: 0o700 });
+  for (const stale of readdirSync(dir).filter((other) => other.endsWith(`+${HOST}`) && !isAlive(other))) {
+    rmSync(join(dir, stale), { force: true });
   }
-  return undefined;
+  writeFileSync(join(dir, name), label);
+  return { name, release: () => rmSync(join(dir, name), { force: true }) };
+}
+
+export function holdersOf(dir: string, except?: string): Holder[] {
+  const names = (orNothing(() => readdirSync(dir)) ?? []).filter((name) => name !== except && isAlive(name));
+  return names.flatMap((name) => {
+    const label = orNothing(() => readFileSync(join(dir, name), "utf8"));
+    return label === undefined ? [] : [{ pid: Number.parseInt(name, 10), label }];
+  });
+}
+
+export function holderOf(dir: string): Holder | undefined {
+  return holdersOf(dir)[0];
 }
 
 function isAlive(name: string): boolean {

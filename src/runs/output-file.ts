@@ -4,10 +4,14 @@ import { basename, dirname, join, resolve } from "node:path";
 import { messageOf, RunError, type Status } from "../agent/errors.js";
 
 /** A reader sees the old content or the new, and a link at `path` is replaced rather than followed. */
-export async function writeAtomically(path: string, content: string | Uint8Array): Promise<void> {
+export async function writeAtomically(
+  path: string,
+  content: string | Uint8Array,
+  mode?: number,
+): Promise<void> {
   const staged = join(dirname(path), `.${randomBytes(6).toString("hex")}.tmp`);
   try {
-    await writeFile(staged, content, { flag: "wx" });
+    await writeFile(staged, content, { flag: "wx", mode });
     await rename(staged, path);
   } catch (error) {
     await rm(staged, { force: true });

@@ -12,10 +12,12 @@ import { resolveVariables } from "../config/variables.js";
 import { debug } from "../log.js";
 import { outputFile } from "../runs/output-file.js";
 import { Recorder } from "../runs/recorder.js";
+import { storeSettings } from "../runs/settings.js";
 import { newRunId, runsDir, type StoredRun } from "../runs/store.js";
 import { BUILTIN_TOOLS } from "../tools/index.js";
 import type { Tool } from "../tools/tool.js";
 import type { Source } from "../workspace/workspace.js";
+import { type Ask, approvalGate, hostApproval } from "./approval.js";
 import { connectBackend } from "./backend.js";
 import { modelFor } from "./model.js";
 import { Session } from "./session.js";
@@ -31,8 +33,8 @@ export interface RunPlan {
   signal?: AbortSignal;
   onEvent?: Emit;
   tools?: readonly Tool[];
-  /** Puts a yes-or-no question to the user. Without it, whatever needs approval is refused. */
-  ask?(question: string, signal: AbortSignal): Promise<boolean>;
+  /** Without it, whatever needs approval is refused. */
+  ask?: Ask;
   /** By default `repo`, or a copy of it if the settings say so. */
   source?: Source;
   /** The run's folder, if not a new one in the state folder. */
@@ -59,21 +61,21 @@ export async function conduct(
 ): Promise<RunResult> {
   const began = performance.now();
   const elapsed = (): number => Math.round(performance.now() - began);
-  const signal = stopSignal(plan.signal);
+  const signal = plan.signal ?? new AbortController().signal;
   const listener = plan.onEvent ?? ((): void => {});
   let ready: Ready;
-  let recorder: Recorder;
+  let recorder: Recorder | undefined;
   const runId = plan.resume?.id ?? newRunId();
   try {
     ready = await prepare(plan);
     signal.throwIfAborted();
-    recorder = await Recorder.open(
-      plan.resume?.dir ?? plan.dir ?? join(runsDir(), runId),
-      ready.redactor,
-      listener,
-    );
+    const dir = plan.resume?.dir ?? plan.dir ?? join(runsDir(), runId);
+    recorder = await Recorder.open(dir, ready.redactor, listener);
+    // Before the first event, so that any run that can be found can be resumed.
+    if (!plan.dir) await storeSettings(dir, plan.settings);
   } catch (error) {
-    const result = resultOf(endingOf(signal.aborted ? signal.reason : error), { duration_ms: elapsed() });
+    recorder?.close();
+    const result = resultOf(endingAfter(error, signal), { duration_ms: elapsed() });
     listener(result);
     return result;
   }
@@ -162,7 +164,8 @@ async function perform(
   let session: Session | undefined;
   let end: Ending;
   try {
-    station = await openStation({ ...watch, backend, settings, source, runId, stateDir: dir, env });
+    const askHost = hostApproval(settings.approve, plan.ask, signal);
+    station = await openStation({ ...watch, backend, settings, source, runId, stateDir: dir, env, askHost });
     budget.signal.removeEventListener("abort", late);
     emit({
       type: "sandbox_ready",
@@ -182,13 +185,13 @@ async function perform(
       signal: AbortSignal.any([signal, station.sandbox.lost]),
       model: () => model,
       tools: plan.tools ?? [],
-      approve: async () => undefined,
+      approve: approvalGate(settings.approve, plan.ask, station),
     });
     end = ending("completed", await work(session));
     signal.throwIfAborted();
   } catch (error) {
     debug("The run failed", { error });
-    end = endingOf(watch.signal.aborted ? watch.signal.reason : error);
+    end = endingAfter(error, watch.signal);
   }
   budget.close();
   if (!station) return [end, {}];
@@ -208,16 +211,9 @@ async function perform(
 }
 
 /** A library's caller may abort with any reason. */
-function stopSignal(given: AbortSignal | undefined): AbortSignal {
-  const stop = new AbortController();
-  const pass = (): void =>
-    stop.abort(
-      given?.reason instanceof RunError
-        ? given.reason
-        : new RunError("interrupted", "Stopped by the caller."),
-    );
-  if (given?.aborted) pass();
-  // Through `any`, so that a signal that many runs share does not gather listeners.
-  else if (given) AbortSignal.any([given]).addEventListener("abort", pass, { once: true });
-  return stop.signal;
+function endingAfter(error: unknown, signal: AbortSignal): Ending {
+  if (!signal.aborted) return endingOf(error);
+  return signal.reason instanceof RunError
+    ? endingOf(signal.reason)
+    : ending("interrupted", "Stopped by the caller.");
 }

@@ -6,6 +6,7 @@ import type { Settings } from "../config/settings.js";
 import { prepareEnvironment } from "../environment/environment.js";
 import { debug } from "../log.js";
 import { createNetwork, type Network } from "../network/network.js";
+import { markLive } from "../runs/live.js";
 import type { Sandbox, SandboxSpec } from "../sandbox/sandbox.js";
 import { Shell } from "../sandbox/shell.js";
 import { openWorkspace, type Source, type Workspace } from "../workspace/workspace.js";
@@ -67,6 +68,8 @@ async function open(options: StationOptions, transfer: "bind" | "stream"): Promi
   }
 
   try {
+    const live = markLive(runId);
+    own({ close: async () => live.release() });
     const { secretFiles, reveal } = settings;
     const workspace = own(await openWorkspace({ ...options, transfer, secretFiles, reveal }));
     const specFor = (network: Network, spec: Partial<SandboxSpec> & { image: string }): SandboxSpec => ({

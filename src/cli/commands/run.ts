@@ -20,6 +20,13 @@ export const run: Command = {
     const settings = await context.settings();
     const task = await (await import("../task.js")).readTask(context);
     const { runTask } = await import("../../workflows/run.js");
-    return (await runTask({ settings, task, repo, signal, onEvent: output.emit })).exit_code;
+    const terminal = await context.terminal();
+    async function keepUp(stop: AbortSignal): Promise<void> {
+      if (await terminal?.ask("The agent has finished. Keep the published ports up?", stop)) {
+        await terminal?.pause("Press Enter to stop the sandbox. ", stop);
+      }
+    }
+    const plan = { settings, task, repo, signal, onEvent: output.emit, ask: terminal?.ask };
+    return (await runTask(plan, keepUp)).exit_code;
   },
 };

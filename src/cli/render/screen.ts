@@ -13,6 +13,7 @@ export interface Sink {
 
 const FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 const FRAME_MS = 80;
+const MAX_KEPT_BACK = 2 ** 20;
 
 /**
  * Whole lines that stay and, on a terminal, a few live rows beneath them that are redrawn in place.
@@ -26,6 +27,7 @@ export class Screen {
   #timer?: NodeJS.Timeout;
   #drawn = 0;
   #blank = true;
+  #keptBack?: string;
 
   constructor(
     private readonly sink: Sink,
@@ -69,7 +71,25 @@ export class Screen {
     this.#draw("");
   }
 
+  /** Leaves the terminal to a prompt, and keeps back what is printed, until the function that it returns is called. */
+  suspend(): () => void {
+    const activity = this.#activity;
+    this.rest();
+    this.#keptBack = "";
+    return () => {
+      const text = this.#keptBack ?? "";
+      this.#keptBack = undefined;
+      this.#blank = false;
+      if (activity && !this.#activity) this.wait(activity.label, this.#preview);
+      this.#draw(text);
+    };
+  }
+
   #draw(lasting: string): void {
+    if (this.#keptBack !== undefined) {
+      if (this.#keptBack.length < MAX_KEPT_BACK) this.#keptBack += lasting;
+      return;
+    }
     const erase = this.#drawn ? `\r\x1b[${this.#drawn}A\x1b[J` : "";
     const rows = this.#liveRows();
     this.#drawn = rows.length;

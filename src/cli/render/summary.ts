@@ -30,6 +30,22 @@ export function changedFileLines(files: readonly ChangedFile[], colours: Colours
   return lines;
 }
 
+export function spending({
+  turns,
+  usage,
+  cost_usd,
+}: Pick<RunResult, "turns" | "usage" | "cost_usd">): string[] {
+  const read = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens;
+  const cached = usage.cache_read_tokens
+    ? ` (${Math.floor((100 * usage.cache_read_tokens) / read)}% cached)`
+    : "";
+  return [
+    counted(turns, "turn"),
+    `${tokens(read)} tokens in${cached}, ${tokens(usage.output_tokens)} out`,
+    cost_usd === null ? "cost unknown" : cost(cost_usd),
+  ];
+}
+
 /** How a run ended. `next` gives the commands to offer when it changed files, each with what it does. */
 export function summaryLines(
   result: RunResult,
@@ -37,23 +53,14 @@ export function summaryLines(
   colours: Colours,
 ): string[] {
   const { bold, cyan, dim, red, yellow } = colours;
-  const { status, usage, changed_files: files } = result;
+  const { status, changed_files: files } = result;
   const notes = result.notes.map((note) => `${yellow("!")} ${note}`);
   // Nothing happened, so the cause is all that there is to say.
   if ((status === "invalid" || status === "error") && result.turns === 0 && files.length === 0) {
     return [`${red(bold("error:"))} ${result.summary}`, ...notes];
   }
 
-  const read = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens;
-  const cached = usage.cache_read_tokens
-    ? ` (${Math.floor((100 * usage.cache_read_tokens) / read)}% cached)`
-    : "";
-  const figures = [
-    counted(result.turns, "turn"),
-    `${tokens(read)} tokens in${cached}, ${tokens(usage.output_tokens)} out`,
-    result.cost_usd === null ? "cost unknown" : cost(result.cost_usd),
-    time(result.duration_ms),
-  ];
+  const figures = [...spending(result), time(result.duration_ms)];
   const lines = [
     `${bold(statusColour(status, colours)(STATUSES[status][1]))} ${dim(`· ${figures.join(" · ")}`)}`,
   ];

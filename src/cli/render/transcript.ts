@@ -1,7 +1,7 @@
 import type { EventOf, RunEvent, RunResult } from "../../agent/events.js";
 import { Call } from "./call.js";
 import { checkLines } from "./check.js";
-import { brief } from "./format.js";
+import { brief, tokens } from "./format.js";
 import { networkLines } from "./network.js";
 import { Prose } from "./prose.js";
 import { plainValue } from "./safe.js";
@@ -10,12 +10,13 @@ import { summaryLines } from "./summary.js";
 
 /** Shows events to a person, live or from a journal, which has no deltas. */
 export class Transcript {
+  /** What the user has said that is on the screen already. */
+  typed?: string;
   /** Whether the run's changes are on a copy, to be applied rather than undone. */
   #onCopy = false;
   #prose?: Prose;
   #call?: Call;
   #streamed = false;
-  #task?: string;
   #step?: string;
 
   constructor(private readonly screen: Screen) {}
@@ -41,7 +42,7 @@ export class Transcript {
     const { bold, dim, yellow } = screen.colours;
     switch (event.type) {
       case "run_started":
-        this.#task = event.task;
+        this.typed = event.task;
         this.#onCopy = event.workspace === "copy";
         screen.print(
           bold(`▸ ${brief(event.task, 300)}`),
@@ -53,12 +54,16 @@ export class Transcript {
       case "sandbox_ready":
         screen.wait("Preparing");
         return screen.print(dim(`  sandbox ${event.image} · network ${event.network}`));
+      case "compacted":
+        screen.wait("Working");
+        return screen.print(dim(`  Compacted ${tokens(event.tokens_before)} tokens of conversation`));
       case "notice":
+        this.#endProse();
         return screen.print(
           event.level === "warning" ? `${yellow("!")} ${event.text}` : dim(`  ${event.text}`),
         );
       case "message":
-        if (event.from === "user" && event.text === this.#task) return;
+        if (event.from === "user" && event.text === plainValue(this.typed ?? "")) return;
         screen.gap();
         return screen.print((event.from === "user" ? bold : dim)(`▸ ${brief(event.text, 300)}`));
       case "turn_started":
