@@ -1,8 +1,10 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
+import { z } from "zod";
 import { messageOf, RunError } from "../agent/errors.js";
-import type { Image } from "../backend/images.js";
+import { RUN_LABEL } from "../backend/backend.js";
+import type { Image, ImageDetails } from "../backend/images.js";
 import type { Watch } from "../backend/watch.js";
 import { packagePath } from "../package.js";
 import { type Credentials, credentialsFor, registryOf } from "./credentials.js";
@@ -19,6 +21,10 @@ export interface Build extends Watch {
   dockerfile?: string;
   /** The network of the build's steps, if not the engine's default. */
   network?: string;
+  target?: string;
+  labels?: Readonly<Record<string, string>>;
+  /** The images that it starts from, which may need a login. The argument `BASE` by default. */
+  bases?: readonly string[];
 }
 
 /** An image that the package builds from its own files. */
@@ -28,10 +34,24 @@ export interface Recipe {
   buildArgs: Readonly<Record<string, string>>;
 }
 
-const INSPECT_TIMEOUT_MS = 60_000;
+const REQUEST_MS = 60_000;
 const LOG_LINES_SHOWN = 15;
 /** Loose: the engine has the last word. It keeps a name from changing the path of a request. */
 const IMAGE_NAME = /^(?=.{1,512}$)[\w[][\w.:@\]-]*(\/\w[\w.:@-]*)*$/;
+
+const detailsSchema = z.object({
+  Id: z.string(),
+  Os: z.string(),
+  Architecture: z.string(),
+  Config: z
+    .object({
+      User: z.string().nullish(),
+      WorkingDir: z.string().nullish(),
+      Volumes: z.record(z.string(), z.unknown()).nullish(),
+      Labels: z.record(z.string(), z.string()).nullish(),
+    })
+    .nullish(),
+});
 
 /** Tags by content, so that a change to a file or an argument builds a new image. */
 export function recipe(repository: string, files: Recipe["files"], buildArgs: Recipe["buildArgs"]): Recipe {
@@ -77,26 +97,33 @@ export async function findImage(
   name: string,
   signal: AbortSignal,
 ): Promise<Image | undefined> {
+  const details = await inspectImage(engine, name, signal);
+  return details && { name, id: details.id };
+}
+
+export async function inspectImage(
+  engine: Engine,
+  name: string,
+  signal: AbortSignal,
+): Promise<ImageDetails | undefined> {
   const invalid = (): RunError =>
     new RunError(
       "invalid",
       `${JSON.stringify(name)} is not an image's name. Use a lower-case name such as python:3.13.`,
     );
   if (!IMAGE_NAME.test(name)) throw invalid();
-  const either = AbortSignal.any([signal, AbortSignal.timeout(INSPECT_TIMEOUT_MS)]);
   try {
-    return await new Promise<Image>((resolve, reject) => {
-      either.addEventListener("abort", () => reject(either.reason), { once: true });
-      const request = {
-        path: `/images/${name}/json`,
-        method: "GET",
-        abortSignal: either,
-        statusCodes: { 200: true },
-      };
-      engine.docker.modem.dial(request, (error, reply) =>
-        error ? reject(error) : resolve({ name, id: (reply as { Id: string }).Id }),
-      );
-    });
+    const reply = await request(engine, `GET /images/${name}/json`, { signal });
+    const { Id, Os, Architecture, Config } = detailsSchema.parse(reply);
+    return {
+      name,
+      id: Id,
+      platform: `${Os}/${Architecture}`,
+      user: Config?.User ?? "",
+      workdir: Config?.WorkingDir ?? "",
+      volumes: Object.keys(Config?.Volumes ?? {}),
+      labels: Config?.Labels ?? {},
+    };
   } catch (cause) {
     signal.throwIfAborted();
     if (/invalid reference|must be lowercase/.test(messageOf(cause))) throw invalid();
@@ -114,16 +141,17 @@ export async function buildImage(engine: Engine, build: Build): Promise<Image> {
   const options = {
     t: tag,
     buildargs: build.buildArgs,
-    labels: { "sandbox-agent.run": "image" },
+    labels: { ...build.labels, [RUN_LABEL]: "image" },
     forcerm: true,
     ...(build.dockerfile && { dockerfile: build.dockerfile }),
     ...(build.network && { networkmode: build.network }),
-    registryconfig: await baseCredentials(build.buildArgs.BASE),
+    ...(build.target && { target: build.target }),
+    registryconfig: await baseCredentials(build.bases ?? [build.buildArgs.BASE ?? ""]),
   };
   try {
-    const request = (abortSignal: AbortSignal): Promise<NodeJS.ReadableStream> =>
+    const start = (abortSignal: AbortSignal): Promise<NodeJS.ReadableStream> =>
       engine.docker.buildImage(context, { ...options, abortSignal });
-    await readProgress(request, signal, (detail) => {
+    await readProgress(start, signal, (detail) => {
       if (log.push(detail) > LOG_LINES_SHOWN) log.shift();
       emit({ type: "progress", step, detail });
     });
@@ -150,9 +178,9 @@ async function pullImage(engine: Engine, name: string, { signal, emit }: Watch):
   // With no tag the engine would pull every tag.
   const fromImage = /[:@][^/]*$/.test(name) ? name : `${name}:latest`;
   try {
-    const request = (abortSignal: AbortSignal): Promise<NodeJS.ReadableStream> =>
+    const start = (abortSignal: AbortSignal): Promise<NodeJS.ReadableStream> =>
       engine.docker.createImage({ fromImage, abortSignal, ...(credentials && { authconfig: credentials }) });
-    await readProgress(request, signal, (detail) => emit({ type: "progress", step, detail }));
+    await readProgress(start, signal, (detail) => emit({ type: "progress", step, detail }));
     return await made(engine, name, signal);
   } catch (cause) {
     signal.throwIfAborted();
@@ -163,12 +191,58 @@ async function pullImage(engine: Engine, name: string, { signal, emit }: Watch):
   }
 }
 
+export async function pushImage(engine: Engine, name: string, { signal, emit }: Watch): Promise<void> {
+  const step = `Pushing the image ${name}`;
+  emit({ type: "progress", step });
+  const registry = registryOf(name);
+  const { repo, tag } = splitTag(name);
+  // The engine wants the header even where there is no login.
+  const authconfig = (await credentialsFor(registry, thisMachine())) ?? { serveraddress: registry };
+  try {
+    const start = (abortSignal: AbortSignal): Promise<NodeJS.ReadableStream> =>
+      engine.docker.getImage(repo).push({ tag, authconfig, abortSignal });
+    await readProgress(start, signal, (detail) => emit({ type: "progress", step, detail }));
+  } catch (cause) {
+    signal.throwIfAborted();
+    const advice = `Check the name and the network, and run \`docker login ${registry}\` if it needs a login.`;
+    throw new RunError("error", `Cannot push the image ${name}: ${reasonOf(cause)}. ${advice}`, { cause });
+  }
+}
+
+export function splitTag(name: string): { repo: string; tag: string } {
+  const [, repo = name, tag = "latest"] = /^(.*):([^/:]*)$/.exec(name) ?? [];
+  return { repo, tag };
+}
+
+/** `line` is a method and a path. dockerode's own calls never settle if a reply is cut short. */
+export function request(
+  { docker }: Engine,
+  line: string,
+  { body, signal, ms = REQUEST_MS }: { body?: object; signal?: AbortSignal; ms?: number } = {},
+): Promise<unknown> {
+  const [method, path = ""] = line.split(" ");
+  const abortSignal = AbortSignal.any([AbortSignal.timeout(ms), ...(signal ? [signal] : [])]);
+  const options = body && { _query: {}, _body: body };
+  return new Promise((resolve, reject) => {
+    abortSignal.throwIfAborted();
+    abortSignal.addEventListener("abort", () => reject(abortSignal.reason), { once: true });
+    docker.modem.dial(
+      { method, path, options, abortSignal, statusCodes: { 200: true, 201: true } },
+      (error, reply) => (error ? reject(error) : resolve(reply)),
+    );
+  });
+}
+
+type Logins = Record<string, Credentials & { username: string; password: string }>;
+
 /** Lets a build pull a private base. If the login is needed and cannot be had, the build's failure says so. */
-async function baseCredentials(
-  base: string | undefined,
-): Promise<Record<string, Credentials & { username: string; password: string }>> {
-  const credentials = await credentialsFor(registryOf(base ?? ""), thisMachine()).catch(() => undefined);
-  return credentials ? { [credentials.serveraddress]: { username: "", password: "", ...credentials } } : {};
+async function baseCredentials(bases: readonly string[]): Promise<Logins> {
+  const logins: Logins = {};
+  for (const registry of new Set(bases.map(registryOf))) {
+    const login = await credentialsFor(registry, thisMachine()).catch(() => undefined);
+    if (login) logins[login.serveraddress] = { username: "", password: "", ...login };
+  }
+  return logins;
 }
 
 /** A stream that was cut short ends as quietly as one that succeeded. */
@@ -178,7 +252,7 @@ async function made(engine: Engine, name: string, signal: AbortSignal): Promise<
   return image;
 }
 
-function reasonOf(error: unknown): string {
+export function reasonOf(error: unknown): string {
   return messageOf(error)
     .replace(/^\(HTTP code \d+\) [^-]*- /, "")
     .replace(/[.\s]+$/, "");

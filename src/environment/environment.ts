@@ -2,9 +2,12 @@ import type { Backend } from "../backend/backend.js";
 import type { Image } from "../backend/images.js";
 import type { Watch } from "../backend/watch.js";
 import type { Settings } from "../config/settings.js";
+import { resolveVariables } from "../config/variables.js";
+import { quote } from "../sandbox/quote.js";
 import type { Mount, Sandbox, SandboxSpec } from "../sandbox/sandbox.js";
 import type { Shell } from "../sandbox/shell.js";
 import type { Workspace } from "../workspace/workspace.js";
+import { runStep } from "./step.js";
 
 export interface EnvironmentOptions extends Watch {
   backend: Backend;
@@ -34,5 +37,26 @@ export interface Environment {
 
 export async function prepareEnvironment(options: EnvironmentOptions): Promise<Environment> {
   const image = await options.backend.images.ensure(options.settings.image, options);
-  return { image, mounts: [], env: {}, facts: [], setUp: async () => {}, close: async () => {} };
+  const { setup } = options.settings;
+  return {
+    image,
+    mounts: [],
+    env: {},
+    facts: setup ? [`This setup command has been run already: ${setup}`] : [],
+    async setUp(sandbox, shell, online) {
+      if (!setup) return;
+      await online();
+      const { secrets } = resolveVariables(options.settings, process.env);
+      const advice = "The model was not called. Correct --setup and run again.";
+      await runStep(shell, setup, {
+        ...options,
+        secrets,
+        title: "Running the setup",
+        name: "The setup",
+        advice,
+      });
+      await shell.run(`cd ${quote(sandbox.root)}`, { onOutput: () => {} });
+    },
+    close: async () => {},
+  };
 }
