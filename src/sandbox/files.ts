@@ -1,9 +1,11 @@
+import { isUtf8 } from "node:buffer";
 import { CALL_VARIABLE } from "./lane.js";
 import { inWorkspace } from "./lanes.js";
 import { sh } from "./quote.js";
 import type { ExecResult, Sandbox } from "./sandbox.js";
 
 const MAX_PATH = 4096;
+const MAX_INLINE = 32 * 1024;
 
 /** The exit statuses with which the scripts here, and the tools' own, refuse a path. */
 const PROBLEMS: Record<number, string> = {
@@ -34,7 +36,7 @@ else
 fi
 new=$dir.sandbox-agent-$${CALL_VARIABLE}.tmp
 fail() { rm -f "$new" "$new.old"; exit 1; }
-cat >"$new" || fail
+if [ $# = 3 ]; then printf %s "$3"; else cat; fi >"$new" || fail
 set -- $(stat -c '%s %a %h:%u:%g' "$new" \${old:+"$file"})
 [ "$1" = "$size" ] || { echo "the content arrived incomplete"; fail; }
 if [ ! "$old" ]; then mv -f "$new" "$file" || fail; echo created; exit 0; fi
@@ -72,9 +74,12 @@ export async function writeFile(
   bytes: Uint8Array,
 ): Promise<{ created: boolean }> {
   if (/(^|\/)\.{0,2}$/.test(path)) throw new Error(`${path} ${PROBLEMS[91]}.`);
-  const argv = sh(WRITE, resolvePath(sandbox, path), String(bytes.length));
-  const output = outputOf(await sandbox.exec(argv, { cwd: "/", stdin: bytes }), path, "write");
-  return { created: output.includes("created") };
+  // Short text travels with the script, which saves a round trip and three processes.
+  const inline = bytes.length <= MAX_INLINE && !bytes.includes(0) && isUtf8(bytes);
+  const content = inline ? [Buffer.from(bytes).toString()] : [];
+  const argv = sh(WRITE, resolvePath(sandbox, path), String(bytes.length), ...content);
+  const written = await sandbox.exec(argv, { cwd: "/", stdin: inline ? undefined : bytes });
+  return { created: outputOf(written, path, "write").includes("created") };
 }
 
 export function resolvePath(sandbox: Pick<Sandbox, "root">, path: string): string {

@@ -1,10 +1,9 @@
-import { structuredPatch } from "diff";
 import { z } from "zod";
-import { readFile, writeFile } from "../sandbox/files.js";
-import { encodingOf, isBinary } from "./encoding.js";
+import { readFile } from "../sandbox/files.js";
+import { applyChange, MAX_FILE } from "./change.js";
+import { isBinary } from "./encoding.js";
 import { replaceText } from "./replace.js";
 import { builtinTool } from "./tool.js";
-import { MAX_FILE } from "./write-file.js";
 
 export const editFileTool = builtinTool({
   name: "edit_file",
@@ -24,23 +23,8 @@ export const editFileTool = builtinTool({
 
     const edit = { oldText: old_text, newText: new_text, all: replace_all };
     const { edited, lines } = replaceText(bytes, edit, (text) => redactor.text(text));
-    await writeFile(sandbox, path, edited);
-
-    const encoding = encodingOf(bytes);
     const where = lines.length === 1 ? `at line ${lines[0]}` : `in ${lines.length} places`;
-    return {
-      text: `Edited ${path} ${where}.`,
-      diff: hunks(bytes.toString(encoding), edited.toString(encoding)),
-    };
+    const report = (): string => `Edited ${path} ${where}.`;
+    return applyChange({ path, before: bytes, after: edited, report }, { sandbox, redactor });
   },
 });
-
-function hunks(before: string, after: string): string | undefined {
-  const patch = structuredPatch("", "", before, after, "", "", { context: 2, maxEditLength: 2000 });
-  return patch?.hunks
-    .flatMap((hunk) => [
-      `@@ -${hunk.oldStart},${hunk.oldLines} +${hunk.newStart},${hunk.newLines} @@`,
-      ...hunk.lines,
-    ])
-    .join("\n");
-}

@@ -10,6 +10,11 @@ export function encodingOf(bytes: Buffer): "utf8" | "latin1" {
   return isUtf8(bytes) || /[^\0-\x7f\ufffd]/.test(bytes.toString()) ? "utf8" : "latin1";
 }
 
+/** The text as an editor would show it, without a BOM. */
+export function decode(bytes: Buffer): string {
+  return bytes.toString(encodingOf(bytes)).replace(/^\ufeff/, "");
+}
+
 export function numbered(lines: readonly string[], first: number): string {
   return lines.map((line, index) => `${first + index}\t${line}`).join("\n");
 }

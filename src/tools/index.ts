@@ -1,6 +1,8 @@
 import { bashTool } from "./bash.js";
 import { editFileTool } from "./edit-file.js";
 import { listDirectoryTool } from "./list-directory.js";
+import { outlineTool } from "./outline.js";
+import { planTool } from "./plan.js";
 import { readFileTool } from "./read-file.js";
 import { searchTool } from "./search.js";
 import type { BuiltinTool } from "./tool.js";
@@ -13,4 +15,6 @@ export const BUILTIN_TOOLS: readonly BuiltinTool[] = [
   editFileTool,
   listDirectoryTool,
   searchTool,
+  outlineTool,
+  planTool,
 ];

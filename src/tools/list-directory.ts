@@ -51,6 +51,6 @@ export const listDirectoryTool = builtinTool({
 });
 
 /** A name that would break its line is shown as the JSON string that names it. */
-function showName(name: string): string {
+export function showName(name: string): string {
   return /[\0-\x1f]/.test(name) ? JSON.stringify(name) : name;
 }

@@ -1,7 +1,8 @@
 import { z } from "zod";
 import { clipLine } from "../agent/clip.js";
 import { readFile } from "../sandbox/files.js";
-import { encodingOf, isBinary, numbered } from "./encoding.js";
+import { decode, encodingOf, isBinary, numbered } from "./encoding.js";
+import { isImage, MAX_IMAGE_MIB, showImage } from "./image.js";
 import { builtinTool } from "./tool.js";
 
 const MAX_LINES = 2000;
@@ -11,7 +12,7 @@ const MAX_BYTES = 256 * 1024;
 
 export const readFileTool = builtinTool({
   name: "read_file",
-  description: `Reads a text file, a page of at most ${MAX_LINES} lines at a time. Each line follows its number and a tab.`,
+  description: `Reads a text file, a page of at most ${MAX_LINES} lines at a time. Each line follows its number and a tab. It also shows you a PNG, JPEG, GIF or WebP image.`,
   readOnly: true,
   schema: z.strictObject({
     path: z.string().min(1).describe("Relative to the project's root, or absolute"),
@@ -24,20 +25,26 @@ export const readFileTool = builtinTool({
       fromLine: offset,
       signal,
     });
+    if (offset === 1 && isImage(bytes)) {
+      const maxBytes = MAX_IMAGE_MIB * 2 ** 20;
+      const file = truncated ? await readFile(sandbox, path, { maxBytes, signal }) : { bytes, truncated };
+      if (file.truncated)
+        throw new Error(`${path} is an image of over ${MAX_IMAGE_MIB} MiB. Shrink it first.`);
+      return showImage(file.bytes, path);
+    }
     if (isBinary(bytes)) throw new Error(`${path} is binary, or UTF-16. Inspect it with bash.`);
     if (bytes.length === 0 && offset > 1) throw new Error(`${path} has fewer than ${offset} lines.`);
     if (bytes.length === 0) return `[${path} is empty]`;
 
     const whole = truncated ? bytes.subarray(0, bytes.lastIndexOf("\n") + 1 || undefined) : bytes;
-    const encoding = encodingOf(whole);
-    const text = redactor.text(whole.toString(encoding)).replace(/^\ufeff/, "");
+    const text = redactor.text(decode(whole));
     const lines = text.replace(/\r?\n$/, "").split(/\r?\n/);
     const page = firstPage(lines, Math.min(limit, MAX_LINES));
 
     const last = offset + page.length - 1;
     const total = truncated ? "" : ` of ${offset + lines.length - 1}`;
     const notes = [
-      ...(encoding === "latin1" ? ["[Not UTF-8: shown as Latin-1]"] : []),
+      ...(encodingOf(whole) === "latin1" ? ["[Not UTF-8: shown as Latin-1]"] : []),
       ...(truncated || page.length < lines.length
         ? [`[Lines ${offset}-${last}${total}. Continue with offset ${last + 1}]`]
         : []),

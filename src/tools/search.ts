@@ -2,12 +2,13 @@ import { z } from "zod";
 import { clipLine } from "../agent/clip.js";
 import { outputOf, resolvePath } from "../sandbox/files.js";
 import { sh } from "../sandbox/quote.js";
-import { BULKY } from "./list-directory.js";
+import { BULKY, showName } from "./list-directory.js";
 import { builtinTool } from "./tool.js";
 
 const MAX_MATCHES = 200;
 const MAX_LINE = 300;
-const MAX_BYTES = 4 * 1024 * 1024;
+/** Far more than is shown, so that a secret is redacted whole before the line is clipped. */
+const MAX_RAW_LINE = 16_384;
 const MAX_GLOBS = 64;
 
 const CLASSES: Record<string, string> = { "\\d": "0-9", "\\s": "[:space:]", "\\w": "[:alnum:]_" };
@@ -15,7 +16,7 @@ const CLASSES: Record<string, string> = { "\\d": "0-9", "\\s": "[:space:]", "\\w
 /** ripgrep where the image has it, else find and grep. Each first tries the pattern alone, to report a bad one. */
 const SEARCH = `[ -e "$1" ] || exit 90; [ -d "$1" ] || [ -f "$1" ] || exit 92
 path=$2 pattern=$3 glob=$4 posix=$5 flags=$6; shift 6
-first() { head -n ${MAX_MATCHES + 1} 2>/dev/null | head -c ${MAX_BYTES}; }
+first() { head -n ${MAX_MATCHES + 1} 2>/dev/null | cut -b 1-${MAX_RAW_LINE}; }
 if command -v rg >/dev/null; then
   set -- --no-config \${glob:+"--glob=$glob"} ${BULKY.map((name) => `'--glob=!${name}'`).join(" ")} -e "$pattern"
   rg "$@" /dev/null; [ $? = 2 ] && exit 2
@@ -41,10 +42,11 @@ export const searchTool = builtinTool({
   }),
   async run({ pattern, path = ".", glob = "" }, { sandbox, redactor, commandTimeout, signal }) {
     const caseless = pattern.startsWith("(?i)");
+    const start = /^(\/|\.\/|\.$)/.test(path) ? path : `./${path}`;
     const argv = sh(
       SEARCH,
       resolvePath(sandbox, path),
-      /^(\/|\.\/|\.$)/.test(path) ? path : `./${path}`,
+      start,
       pattern,
       glob,
       posixPattern(caseless ? pattern.slice(4) : pattern),
@@ -53,17 +55,24 @@ export const searchTool = builtinTool({
     );
     const found = await sandbox.exec(argv, { signal, timeoutMs: commandTimeout * 1000 });
     const text = redactor.text(outputOf(found, path, "search").toString());
-    const lines = text.split("\n").filter((line) => line !== "" && !line.includes("\0"));
-    if (lines.length === 0) return "No matches.";
-    const shown = lines
-      .slice(0, MAX_MATCHES)
-      .map((line) => clipLine(line.replace(/^\.\/|\r$/g, ""), MAX_LINE));
-    if (lines.length > MAX_MATCHES || found.output.length === MAX_BYTES) {
+    const shown = matchesIn(text, start).slice(0, MAX_MATCHES);
+    if (text.split("\n").length > MAX_MATCHES + 1) {
       shown.push("[There are more matches. Narrow the pattern, path or glob]");
     }
-    return shown.join("\n");
+    return shown.join("\n") || "No matches.";
   },
 });
+
+/** Each match begins with the path searched, which tells a new one from a name that holds a newline. */
+function matchesIn(output: string, start: string): string[] {
+  const prefix = start === "." ? "./" : start.replace(/\/+$/, "");
+  const records = `\n${output}`.split(`\n${prefix}`).slice(1);
+  return records.flatMap((record) => {
+    const [, name, rest] = /^([^]*?)(:\d+:[^\n]*)/.exec(record) ?? [];
+    if (rest === undefined || rest.includes("\0")) return [];
+    return showName(`${prefix}${name}`.replace(/^\.\//, "")) + clipLine(rest.replace(/\r$/, ""), MAX_LINE);
+  });
+}
 
 /** Respells the common parts of a ripgrep pattern that POSIX lacks. */
 function posixPattern(pattern: string): string {

@@ -1,8 +1,10 @@
 import { z } from "zod";
-import { writeFile } from "../sandbox/files.js";
+import { readFile } from "../sandbox/files.js";
+import { applyChange, MAX_FILE } from "./change.js";
+import { isBinary } from "./encoding.js";
 import { builtinTool } from "./tool.js";
 
-export const MAX_FILE = 16 * 1024 * 1024;
+const MAX_COMPARED = 1024 * 1024;
 
 export const writeFileTool = builtinTool({
   name: "write_file",
@@ -12,9 +14,16 @@ export const writeFileTool = builtinTool({
     path: z.string().min(1).describe("Relative to the project's root, or absolute"),
     content: z.string().max(MAX_FILE),
   }),
-  async run({ path, content }, { sandbox }) {
-    const bytes = Buffer.from(content);
-    const { created } = await writeFile(sandbox, path, bytes);
-    return `${created ? "Created" : "Replaced"} ${path} (${bytes.length} bytes).`;
+  async run({ path, content }, env) {
+    // Whatever stops the read is either no obstacle, or is reported by the write.
+    const old = await readFile(env.sandbox, path, { maxBytes: MAX_COMPARED, signal: env.signal }).catch(
+      () => {},
+    );
+    env.signal.throwIfAborted();
+    const before = old && !old.truncated && !isBinary(old.bytes) ? old.bytes : undefined;
+    const after = Buffer.from(content);
+    const report = (created: boolean): string =>
+      `${created ? "Created" : "Replaced"} ${path} (${after.length} bytes).`;
+    return applyChange({ path, before, after, report }, env);
   },
 });

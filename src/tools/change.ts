@@ -1,0 +1,78 @@
+import { structuredPatch } from "diff";
+import { clipLine } from "../agent/clip.js";
+import type { ToolOutput } from "../agent/tool.js";
+import { writeFile } from "../sandbox/files.js";
+import { newFault } from "../syntax/check.js";
+import { decode, numbered } from "./encoding.js";
+import type { ToolEnv } from "./tool.js";
+
+export const MAX_FILE = 16 * 1024 * 1024;
+const MAX_DIFFED = 2 * 1024 * 1024;
+
+export interface Change {
+  path: string;
+  /** Missing if the old content is unknown, or is not text. */
+  before: Buffer | undefined;
+  after: Buffer;
+  /** What to tell the model once it is written. */
+  report: (created: boolean) => string;
+}
+
+/** Writes a file and, meanwhile, checks its syntax and works out the diff. */
+export async function applyChange(
+  { path, before, after, report }: Change,
+  { sandbox, redactor }: Pick<ToolEnv, "sandbox" | "redactor">,
+): Promise<ToolOutput> {
+  const [oldText, newText] = [before ? decode(before) : "", decode(after)];
+  refuseLostSecret(oldText, redactor.text(oldText), newText);
+  const [{ created }, fault, diff] = await Promise.all([
+    writeFile(sandbox, path, after),
+    newFault(path, oldText, newText),
+    // Later, so that the write is on its way first.
+    new Promise(setImmediate).then(() => hunks(oldText, newText)),
+  ]);
+  // With the old content unknown, neither the fault nor the diff would be true.
+  if (!before && !created) return { text: report(created) };
+  if (!fault) return { text: report(created), diff };
+  const first = Math.max(fault.line - 2, 1);
+  const lines = redactor
+    .text(newText)
+    .split(/\r?\n/, fault.line + 2)
+    .slice(first - 1);
+  const excerpt = numbered(
+    lines.map((line) => clipLine(line, 200)),
+    first,
+  );
+  const warning = `[This seems to have introduced a syntax error near line ${fault.line}: ${fault.what}]`;
+  return { text: `${report(created)}\n${warning}\n${excerpt}`, diff };
+}
+
+/** The model reads a secret as a stand-in, and writing that back would destroy the value. */
+function refuseLostSecret(oldText: string, shown: string, newText: string): void {
+  if (shown === oldText) return;
+  const standIn = shown
+    .match(/\[secret \w+\]/g)
+    ?.find((one) => newText.includes(one) && !oldText.includes(one));
+  if (standIn) {
+    throw new Error(
+      `${standIn} stands for a value that you cannot see. Nothing was written. Edit around it.`,
+    );
+  }
+}
+
+function hunks(before: string, after: string): string | undefined {
+  if (before.length + after.length > MAX_DIFFED) return undefined;
+  if (before === "") return addition(after);
+  const patch = structuredPatch("", "", before, after, "", "", { context: 2, timeout: 250 });
+  return patch?.hunks
+    .flatMap((hunk) => [
+      `@@ -${hunk.oldStart},${hunk.oldLines} +${hunk.newStart},${hunk.newLines} @@`,
+      ...hunk.lines,
+    ])
+    .join("\n");
+}
+
+function addition(text: string): string | undefined {
+  const lines = text.replace(/\n$/, "").split("\n");
+  return text ? [`@@ -0,0 +1,${lines.length} @@`, ...lines].join("\n+") : undefined;
+}
