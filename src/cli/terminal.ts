@@ -1,10 +1,12 @@
 import { createInterface } from "node:readline";
 import { PassThrough } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import { BREAK, PasteDecoder } from "./paste.js";
 import { defused, visible } from "./render/safe.js";
 import type { Screen } from "./render/screen.js";
 
 const CTRL_C = "\x03";
+const DRAIN_MS = 50;
 const MAX_TYPED_AHEAD = 2 ** 20;
 /** Whoever walked away should come back to finished work, not to a question. */
 const ANSWER_MS = 10 * 60_000;
@@ -85,12 +87,13 @@ export class Terminal {
         else for (const name of ["e", "u"]) editor.write(null, { ctrl: true, name });
       });
     });
-    editor.prompt();
-    // Keys pressed before a question was seen do not answer it. They wait for the next message.
+    // Keys pressed before a question is shown do not answer it. They wait for the next message.
+    if (!history) await sleep(DRAIN_MS);
+    if (!signal.aborted) editor.prompt();
     if (history) {
       input.write(this.#typedAhead);
       this.#typedAhead = "";
-    } else await new Promise((resolve) => setTimeout(resolve, 20));
+    }
     this.#editor = input;
     const result = await line;
     this.#editor = undefined;

@@ -1,0 +1,112 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { httpError, say, stall, toolResults } from "../support/messages-server.js";
+import { bash, lastSaid, scene } from "../support/run.js";
+import { inTerminal } from "../support/terminal.js";
+
+const UP = "\x1b[A";
+
+async function chatting(script, args = ["chat"]) {
+  const set = await scene(script);
+  const terminal = inTerminal(args, set.repo, set.env);
+  await terminal.sees("› ");
+  async function send(keys: string, expected: string) {
+    terminal.type(`${keys}\r`);
+    await terminal.sees(expected);
+    await terminal.sees("› ");
+  }
+  return { ...set, terminal, send };
+}
+
+test("one sandbox and one conversation span messages, pastes, history and a resume", async () => {
+  const { terminal, send, server, repo, env } = await chatting([
+    bash("export KEPT=yes; touch /tmp/kept"),
+    say("First."),
+    bash("echo $KEPT /tmp/k*"),
+    ...["Second.", "Third.", "Fourth.", "Fifth."].map(say),
+  ]);
+  await send("hello", "First.");
+  await send("\x1b[200~line one\r\n\tline two\x1b[201~", "Second.");
+  expect(lastSaid(server.requests[2])).toBe("line one\n\tline two");
+  expect(toolResults(server.requests[3])[0].text).toBe("yes /tmp/kept");
+  await send(UP + UP, "Third.");
+  expect(lastSaid(server.requests[4])).toBe("hello");
+  terminal.type("above\\\r");
+  await terminal.sees("… ");
+  await send("below", "Fourth.");
+  expect(lastSaid(server.requests[5])).toBe("above\nbelow");
+  terminal.type("\x04");
+  expect(await terminal.exit).toBe(0);
+
+  const again = inTerminal(["resume"], repo, env);
+  await again.sees("› ");
+  again.type(`${UP}\r`);
+  await again.sees("Fifth.");
+  expect(lastSaid(server.requests[6])).toMatch(/resumed[^]*above\nbelow$/);
+  await again.sees("› ");
+  again.type("/exit\r");
+  expect([await again.exit, server.rejections]).toEqual([0, []]);
+});
+
+test("Ctrl-C and a failure end the turn, and keep the conversation", async () => {
+  const { terminal, send, server } = await chatting([
+    bash("echo rea''dy; sleep 600"),
+    stall(say("Half a line\n")),
+    httpError(401),
+    say("Still here."),
+  ]);
+  for (const sign of ["ready", "Half a line"]) {
+    terminal.type("go\r");
+    await terminal.sees(sign);
+    terminal.type("\x03");
+    await terminal.sees("The conversation is kept.");
+    await terminal.sees("› ");
+  }
+  expect(toolResults(server.requests[1])[0].text).toContain("cut short");
+  await send("again", "ANTHROPIC_API_KEY");
+  await send("junk\x03and again", "Still here.");
+  expect(lastSaid(server.requests[3])).toBe("go\nagain\nand again");
+  terminal.type("\x03");
+  await terminal.sees("Ctrl-C again");
+  await terminal.sees("› ");
+  terminal.type("\x03");
+  expect([await terminal.exit, server.rejections]).toEqual([0, []]);
+});
+
+test("the commands show, take back and compact the work", async () => {
+  const { terminal, send, server, repo } = await chatting([
+    bash("echo 1 > one"),
+    say("One."),
+    bash("echo 2 > two"),
+    say("Two."),
+    say("The gist."),
+    say("Noted."),
+  ]);
+  const made = () => ["one", "two"].filter((name) => existsSync(join(repo, name)));
+  await send("first", "One.");
+  await send("second", "Two.");
+  await send("/help", "/compact");
+  await send("/dif", "Did you mean");
+  await send("/diff", "+++ b/two");
+  await send("/cost", "4 turns");
+  await send("/undo", "two");
+  expect(made()).toEqual(["one"]);
+  await send("/compact", "Compacted");
+  await send("/undo", "one");
+  expect(made()).toEqual([]);
+  await send("/undo", "nothing to take back");
+  await send("/etc/hosts is a path", "Noted.");
+  expect(JSON.stringify(server.requests[5].messages)).toContain("The gist.");
+  expect(lastSaid(server.requests[5])).toMatch(/took back[^]*one[^]*is a path/);
+  terminal.type("\x04");
+  expect([await terminal.exit, server.rejections]).toEqual([0, []]);
+});
+
+test("with no terminal, it says what to use instead", async () => {
+  const { text } = await scene([]);
+  expect(await text(["chat"])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("needs a terminal"),
+  });
+});

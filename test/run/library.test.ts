@@ -1,0 +1,76 @@
+import { expect, onTestFinished, test, vi } from "vitest";
+import { defineTool, run, type RunEvent, z } from "../../src/index.js";
+import { call, calls, say, toolResults } from "../support/messages-server.js";
+import { bash, containersOf, scene } from "../support/run.js";
+
+async function library(script, options = {}) {
+  const { repo, server } = await scene(script);
+  for (const [name, value] of Object.entries(server.env)) vi.stubEnv(name, value);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const events: RunEvent[] = [];
+  const result = await run({
+    task: "Go",
+    repo,
+    network: "none",
+    onEvent: (event) => events.push(event),
+    ...options,
+  });
+  return { result, events, server };
+}
+
+const tool = (name, action) =>
+  defineTool({ name, description: "A tool.", schema: z.object({ word: z.string() }), run: action });
+
+test("a custom tool works in the sandbox, and its failure goes to the model", async () => {
+  const tools = [
+    tool("touch", async ({ word }, { sandbox }) => `exit ${(await sandbox.exec(["touch", word])).exitCode}`),
+    tool("broken", () => Promise.reject(new Error("It broke."))),
+  ];
+  const { result, events, server } = await library(
+    [calls(["touch", { word: "a b" }], ["broken", { word: "" }]), say("Done.")],
+    { tools },
+  );
+  expect(toolResults(server.requests[1])).toEqual([
+    { text: "exit 0", is_error: false },
+    { text: "It broke.", is_error: true },
+  ]);
+  expect(result).toMatchObject({ status: "completed", changed_files: [{ path: "a b", change: "added" }] });
+  expect(events.at(-1)).toEqual(result);
+});
+
+test("aborting gives an interrupted result, and removes the container", async () => {
+  const stop = new AbortController();
+  const tools = [tool("stop", async () => (stop.abort(), "Stopped."))];
+  const { result } = await library([call("stop", { word: "" })], { tools, signal: stop.signal });
+  expect([result.status, await containersOf(result.run_id as string)]).toEqual(["interrupted", []]);
+});
+
+test("`ask` answers for the user", async () => {
+  const questions: string[] = [];
+  const { result } = await library([bash("rm -rf *"), say("Done.")], {
+    ask: async (question) => questions.push(question) > 0,
+  });
+  expect(questions).toEqual([expect.stringContaining("rm -rf *")]);
+  expect(result.changed_files).toEqual([{ path: "a.txt", change: "deleted" }]);
+});
+
+test("a listener that throws ends the run as an error", async () => {
+  const { result } = await library([say("Done.")], { onEvent: () => JSON.parse("{") });
+  expect(result).toMatchObject({ status: "error", summary: expect.stringContaining("onEvent failed") });
+});
+
+test.each([
+  [{ maxTurn: 3 }, /maxTurns/],
+  [{ timeout: "soon" }, /timeout must be/],
+  [{ task: " " }, /no task/],
+  [{ tools: [tool("bash", async () => "")] }, /Two tools/],
+])("bad options are an invalid result: %#", async (options, summary) => {
+  const { result, events } = await library([], options);
+  expect(result).toMatchObject({
+    status: "invalid",
+    exit_code: 2,
+    run_id: null,
+    summary: expect.stringMatching(summary),
+  });
+  expect(events).toEqual([result]);
+});
