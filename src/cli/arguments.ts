@@ -86,7 +86,12 @@ export function parseArguments(
   if (error) return { json, problem: `${error.message}. ${help}` };
 
   const extra = words[Object.keys(command.operands ?? {}).length];
-  if (extra !== undefined) {
+  if (
+    extra !== undefined &&
+    !Object.keys(command.operands ?? {})
+      .at(-1)
+      ?.endsWith("…")
+  ) {
     const advice = command.operands?.task ? " Put the task in quotes, and repeat a flag for each value." : "";
     return { json, problem: `Unexpected argument "${extra.slice(0, 60)}".${advice} ${help}` };
   }

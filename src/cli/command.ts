@@ -7,7 +7,7 @@ export interface Command {
   /** One word, or a group's and its own. */
   name: string;
   summary: string;
-  /** What it takes besides flags, in order. All are optional, and text. */
+  /** What it takes besides flags, in order. All are optional, and text. A last name that ends in … repeats. */
   operands?: Record<string, string>;
   flags: Record<string, Flag>;
   /** The arguments after the command's name, and what they do. */

@@ -72,7 +72,7 @@ export const OPTIONS: Record<Key, Option> = {
     default: false,
   },
   systemPackage: { type: "list", group: "Sandbox", help: "Install this system package into the image" },
-  setup: { type: "text", group: "Sandbox", help: "Prepare the project first, as with npm ci", repo: "set" },
+  setup: { type: "text", group: "Sandbox", help: "Prepare the project first, as with npm ci" },
   network: {
     type: "text",
     group: "Network",

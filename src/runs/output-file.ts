@@ -3,12 +3,10 @@ import { access, constants, mkdir, realpath, rename, rm, stat, writeFile } from 
 import { basename, dirname, join, resolve } from "node:path";
 import { messageOf, RunError, type Status } from "../agent/errors.js";
 
+export type Content = string | Uint8Array | AsyncIterable<string>;
+
 /** A reader sees the old content or the new, and a link at `path` is replaced rather than followed. */
-export async function writeAtomically(
-  path: string,
-  content: string | Uint8Array,
-  mode?: number,
-): Promise<void> {
+export async function writeAtomically(path: string, content: Content, mode?: number): Promise<void> {
   const staged = join(dirname(path), `.${randomBytes(6).toString("hex")}.tmp`);
   try {
     await writeFile(staged, content, { flag: "wx", mode });
@@ -23,10 +21,7 @@ export async function writeAtomically(
  * Checks, before any work, that a flag's file can be written, and gives the function that writes it.
  * It may be in the workspace, so a link that the sandbox puts in its way is never followed.
  */
-export async function outputFile(
-  given: string,
-  flag: string,
-): Promise<(content: string | Uint8Array) => Promise<void>> {
+export async function outputFile(given: string, flag: string): Promise<(content: Content) => Promise<void>> {
   const failure = (status: Status) => (cause: unknown) => {
     throw new RunError(status, `Cannot write ${given}: ${messageOf(cause)}. Give ${flag} another path.`, {
       cause,
@@ -44,7 +39,7 @@ export async function outputFile(
     return realpath(dirname(path));
   }
   const dir = await prepare().catch(failure("invalid"));
-  async function write(content: string | Uint8Array): Promise<void> {
+  async function write(content: Content): Promise<void> {
     if ((await realpath(dir)) !== dir) throw new Error("its folder became a link during the run");
     await writeAtomically(join(dir, basename(path)), content);
   }

@@ -5,9 +5,9 @@ import { configJsonSchema } from "../../src/config/json-schema.js";
 import { parseSettings } from "../../src/config/settings.js";
 import { packagePath } from "../../src/package.js";
 
-test("the defaults close the network and bound every budget", () => {
+test("the defaults allow only package registries and bound every budget", () => {
   expect(parseSettings({})).toMatchObject({
-    network: "none",
+    network: "packages",
     env: [],
     maxTurns: 150,
     maxCost: 10,
@@ -43,7 +43,7 @@ test.each([
   [{ memory: "512" }, "memory must be a size such as 512m"],
   [{ maxTurns: 1.5 }, "maxTurns must be a whole number from 1"],
   [{ maxCost: Number.NaN }, "maxCost must be a number"],
-  [{ network: "host" }, "network must be none or full, not 'host'"],
+  [{ network: "host" }, "network must be packages, none or full, not 'host'"],
   [{ secretFiles: ["!.env"] }, "does not start with !"],
   [{ maxTurn: 3 }, 'no setting "maxTurn". Did you mean maxTurns?'],
   [null, "must be an object"],

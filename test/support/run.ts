@@ -27,7 +27,7 @@ export async function scene(
 /** All the text of a request's last message, but for tool results. */
 export function lastSaid(request): string {
   return blocksOf(request.messages.at(-1).content)
-    .map((block) => (block.type === "text" ? block.text : ""))
+    .flatMap((block) => (block.type === "text" ? [block.text] : []))
     .join("\n");
 }
 

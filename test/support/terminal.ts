@@ -30,7 +30,7 @@ export function inTerminal(args: string[], cwd: string, env: Record<string, stri
     type: (keys: string) => void child.stdin.write(keys),
     /** Waits for text that comes after what was last waited for. */
     async sees(wanted: string) {
-      await expect.poll(() => text().slice(seen), { timeout: 90_000 }).toContain(wanted);
+      await expect.poll(() => text().slice(seen), { timeout: 60_000 }).toContain(wanted);
       seen = text().indexOf(wanted, seen) + wanted.length;
     },
     exit: once(child, "close").then(([code]) => code),

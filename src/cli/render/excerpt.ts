@@ -1,4 +1,4 @@
-import { clipped, counted } from "./format.js";
+import { clipped, counted } from "../../format.js";
 import { plain } from "./safe.js";
 import type { Screen } from "./screen.js";
 

@@ -1,5 +1,5 @@
 import type { ChangedFile, EventOf, RunResult } from "../../agent/events.js";
-import { brief, cost, counted } from "./format.js";
+import { brief, cost, counted } from "../../format.js";
 import { plain } from "./safe.js";
 import type { Screen } from "./screen.js";
 import { statusColour } from "./summary.js";

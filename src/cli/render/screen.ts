@@ -1,5 +1,5 @@
 import picocolors from "picocolors";
-import { time } from "./format.js";
+import { time } from "../../format.js";
 import { defused } from "./safe.js";
 
 export type Colours = ReturnType<typeof picocolors.createColors>;

@@ -1,7 +1,7 @@
 import type { EventOf, RunEvent, RunResult } from "../../agent/events.js";
 import { Call } from "./call.js";
 import { checkLines } from "./check.js";
-import { brief, tokens } from "./format.js";
+import { brief, tokens } from "../../format.js";
 import { networkLines } from "./network.js";
 import { Prose } from "./prose.js";
 import { plainValue } from "./safe.js";
