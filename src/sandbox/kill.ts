@@ -1,4 +1,4 @@
-import { CALL_VARIABLE } from "./lane.js";
+import { CALL_VARIABLE } from "./lane-scripts.js";
 import { sh } from "./quote.js";
 
 /**

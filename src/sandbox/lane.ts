@@ -1,35 +1,22 @@
-import { MarkerSplitter, newMarker, printNote } from "./markers.js";
-import { quote } from "./quote.js";
+import { armScript, callScript, type Invocation } from "./lane-scripts.js";
+import { MarkerSplitter, newMarker } from "./markers.js";
 import type { Channel } from "./sandbox.js";
 
-/**
- * Each round starts a fresh `sh` in its own session, before its command is known, so a call waits for no fork.
- * "exit" ends the call. "free" follows once no child holds the pipe. A round begins only on the marker, so
- * input that a command left unread ends the lane instead of being run.
- */
-export const LANE = [
-  "read -r _m; _s=; command -v setsid >/dev/null && _s=setsid;",
-  'while read -r _l && [ "$_l" = "$_m" ]; do',
-  `{ $_s sh 2>&1; ${printNote('"$_m"', '"exit $?"')}; } 2>/dev/null | cat;`,
-  `${printNote('"$_m"', "free")}; done`,
-].join(" ");
+export { CALL_VARIABLE } from "./lane-scripts.js";
 
-/** Every process of a call inherits this, which lets a timeout find one that has left the call's tree. */
-export const CALL_VARIABLE = "SANDBOX_AGENT_CALL";
+/** Throttled output comes at about 5 MB a second. */
+const THROTTLE_BYTES = 256 * 1024;
+const THROTTLE_MS = 50;
 
-const DISCARD_PAUSE_MS = 50;
-
-export interface Command {
-  id: string;
-  argv: readonly string[];
-  cwd: string;
-  stdin?: Uint8Array;
+export interface Command extends Invocation {
   waitForChildren?: boolean;
+  throttle?: boolean;
   onOutput(chunk: Buffer): void;
 }
 
 interface Call extends Command {
   exitCode?: number;
+  endsRound?: boolean;
   finish(exitCode: number | undefined): void;
 }
 
@@ -41,6 +28,7 @@ export class Lane {
   pid = 0;
   /** What was printed outside any call. An engine reports a failure to start this way. */
   private stray = "";
+  private sincePause = 0;
   private call: Call | undefined;
   private readonly marker = newMarker();
 
@@ -64,8 +52,13 @@ export class Lane {
     if (this.state !== "busy") return Promise.resolve(undefined);
     return new Promise((finish) => {
       this.call = { ...command, finish };
-      this.channel.write(scriptFor(command, this.marker));
+      this.channel.write(callScript(command, this.marker));
     });
+  }
+
+  /** Sees that no later call runs in the current one's session, so that it is safe to kill. */
+  endRound(): void {
+    if (this.call) this.call.endsRound = true;
   }
 
   failure(): string {
@@ -81,18 +74,23 @@ export class Lane {
 
   private arm(): void {
     this.state = "starting";
-    this.channel.write(`${this.marker}\n${printNote(quote(this.marker), '"ready $$"')}\n`);
+    this.channel.write(armScript(this.marker));
   }
 
   private onOutput(chunk: Buffer): void {
-    if (this.call) return this.call.onOutput(chunk);
-    if (this.state !== "held") {
-      this.stray = `${this.stray}${chunk.toString()}`.slice(-1000);
-      return;
-    }
+    const { call, state } = this;
+    if (call) call.onOutput(chunk);
+    else if (state !== "held") this.stray = `${this.stray}${chunk.toString()}`.slice(-1000);
     // Nobody reads a leftover child's output, so a chatty one is slowed rather than given a core.
+    if (call?.throttle || state === "held") this.throttle(chunk.length);
+  }
+
+  private throttle(bytes: number): void {
+    this.sincePause += bytes;
+    if (this.sincePause < THROTTLE_BYTES) return;
+    this.sincePause = 0;
     this.channel.pause();
-    setTimeout(() => this.channel.resume(), DISCARD_PAUSE_MS).unref();
+    setTimeout(() => this.channel.resume(), THROTTLE_MS).unref();
   }
 
   private onNote(note: string): void {
@@ -103,6 +101,11 @@ export class Lane {
       this.become("ready");
     } else if (kind === "stdin" && call?.stdin) {
       this.channel.write(call.stdin);
+    } else if (kind === "done" && call?.endsRound) {
+      this.channel.write("\n");
+    } else if (kind === "done" && call) {
+      this.endCall(Number(value));
+      this.arm();
     } else if (kind === "exit" && call) {
       call.exitCode = Number(value);
       if (call.waitForChildren) return;
@@ -125,18 +128,4 @@ export class Lane {
     this.state = state;
     this.onChange(this);
   }
-}
-
-/** One compound command, so that the shell has read all of it before any payload follows. */
-function scriptFor({ id, argv, cwd, stdin }: Command, marker: string): string {
-  const [program, flag, script, name, ...args] = argv;
-  // The lane's shell is already a fresh `sh`. Using it saves a process and lifts the limit on an argument's size.
-  const inline = program === "sh" && flag === "-c" && script !== undefined && (name ?? "sh") === "sh";
-  const run = inline
-    ? `set -- ${args.map(quote).join(" ")}; eval ${quote(script)}`
-    : `exec ${argv.map(quote).join(" ")}`;
-  const fed = stdin?.length
-    ? `${printNote(quote(marker), "stdin")}; head -c ${stdin.length} | { ${run}; }`
-    : `exec </dev/null; ${run}`;
-  return `{ export ${CALL_VARIABLE}=${id}; cd ${quote(cwd)} || exit 126; ${fed}; exit; }\n`;
 }

@@ -8,6 +8,7 @@ import type { Container, ExecOptions, ExecResult, Sandbox } from "./sandbox.js";
 const DEFAULT_TIMEOUT_MS = 120_000;
 const MAX_OUTPUT = 64 * 1024 * 1024;
 const KILL_MS = 30_000;
+const MAX_TIMER_MS = 2 ** 31 - 1;
 const KILLED = 137;
 
 /** Makes a sandbox of a container, by running `exec` over lanes. */
@@ -38,7 +39,7 @@ async function exec(
   cwd: string,
   options: ExecOptions,
 ): Promise<ExecResult> {
-  const { signal, stdin, timeoutMs = DEFAULT_TIMEOUT_MS, waitForChildren } = options;
+  const { signal, stdin, timeoutMs = DEFAULT_TIMEOUT_MS, waitForChildren, throttle } = options;
   // Refuses a NUL before a lane is spent on it.
   quote(argv.join("") + cwd);
   signal?.throwIfAborted();
@@ -63,12 +64,16 @@ async function exec(
     cwd,
     stdin: typeof stdin === "string" ? Buffer.from(stdin) : stdin,
     waitForChildren,
+    throttle,
     onOutput: options.onOutput ?? collect,
   });
-  const timer = setTimeout(() => {
+  const expire = (): void => {
     timedOut = true;
     stop();
-  }, timeoutMs);
+  };
+  const timer = Number.isFinite(timeoutMs)
+    ? setTimeout(expire, Math.min(timeoutMs, MAX_TIMER_MS))
+    : undefined;
   signal?.addEventListener("abort", stop);
 
   const exitCode = await running;
@@ -83,6 +88,7 @@ async function exec(
 
 /** An exec cannot be killed through an engine's API, so another lane does it. */
 async function kill(pool: LanePool, victim: Lane, id: string, running: Promise<unknown>): Promise<void> {
+  victim.endRound();
   const argv = killTree(victim.pid, id);
   const stuck = new Error("A command in the sandbox could not be killed, so the sandbox was given up.");
   const deadline = setTimeout(() => pool.close(stuck), KILL_MS);

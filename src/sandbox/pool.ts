@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { LANE, Lane } from "./lane.js";
+import { Lane } from "./lane.js";
+import { LANE } from "./lane-scripts.js";
 import type { Container } from "./sandbox.js";
 
 /** A lane that is away for longer than this is replaced, so that one is at hand to kill its command. */
@@ -17,6 +18,7 @@ export class LanePool {
   private readonly lanes = new Set<Lane>();
   private readonly ready = new Set<Lane>();
   private readonly waiters: { resolve(lane: Lane): void; reject(error: unknown): void }[] = [];
+  private everReady = false;
   private opening = 0;
   private failures = 0;
   private lastFailure = "";
@@ -27,8 +29,10 @@ export class LanePool {
       for (const waiter of this.waiters.splice(0)) waiter.reject(this.lost.reason);
       for (const lane of this.lanes) lane.close();
     });
-    void this.openForWaiters();
-    void this.openForWaiters();
+    // The second is the one that kills. It waits its turn, so that it does not slow the first.
+    void this.openForWaiters().then(() => {
+      if (this.lanes.size + this.opening < 2 && !this.lost.aborted) void this.openForWaiters();
+    });
   }
 
   async take(): Promise<Lane> {
@@ -64,7 +68,8 @@ export class LanePool {
   }
 
   private topUp(): void {
-    const wanted = this.waiters.length + 1 - this.ready.size - this.opening;
+    const spare = this.everReady ? 1 : 0;
+    const wanted = this.waiters.length + spare - this.ready.size - this.opening;
     const room = MAX_LANES - this.lanes.size - this.opening;
     for (let i = 0; i < Math.min(wanted, room) && !this.lost.aborted; i++) void this.openForWaiters();
   }
@@ -111,6 +116,7 @@ export class LanePool {
 
   private onChange(lane: Lane): void {
     if (lane.state === "ready") {
+      this.everReady = true;
       this.ready.add(lane);
       this.handOut();
     } else if (lane.state === "held") {

@@ -60,7 +60,7 @@ export interface ExecOptions {
   stdin?: Uint8Array | string;
   /** Absolute, or relative to the workspace root, which is the default. */
   cwd?: string;
-  /** After this long the command and all that it started are killed. Two minutes by default. */
+  /** After this long the command and all that it started are killed. Two minutes by default; may be Infinity. */
   timeoutMs?: number;
   /** Kills the command likewise, and rejects with the signal's reason. */
   signal?: AbortSignal;
@@ -68,6 +68,8 @@ export interface ExecOptions {
   onOutput?: (chunk: Buffer) => void;
   /** Also waits for children that outlive the command and still hold its output. */
   waitForChildren?: boolean;
+  /** Slows a command that prints megabytes a second, so that one left running does not take a core of the host. */
+  throttle?: boolean;
 }
 
 export interface ExecResult {

@@ -1,4 +1,4 @@
-import { CALL_VARIABLE } from "./lane.js";
+import { CALL_VARIABLE } from "./lane-scripts.js";
 import { printNote } from "./markers.js";
 import { quote } from "./quote.js";
 import { FALLBACK_HOME, SCRATCH } from "./sandbox.js";
@@ -8,14 +8,19 @@ const CWD_FILE = `${SCRATCH}/cwd`;
 
 export const PROBE = "export -p; command -v bash";
 
-/** Runs once. Nothing here has a terminal, so nothing may wait for a pager, an editor or a password. */
+/** /etc/profile itself is left out, because it resets the PATH that the image set. */
+const EACH_PROFILE = 'for _sa_f in /etc/profile.d/*.sh ~/.bashrc; do [ -r "$_sa_f" ] &&';
+
+/**
+ * Runs once. Nothing here has a terminal, so nothing may wait for a pager, an editor or a password.
+ * It succeeds if there is a profile to load.
+ */
 export const DEFAULTS = `export PAGER=cat GIT_PAGER=cat MANPAGER=cat GIT_EDITOR=true EDITOR=true GIT_TERMINAL_PROMPT=0 TERM=dumb
 export DEBIAN_FRONTEND=noninteractive PYTHONUNBUFFERED=1 LANG="\${LANG:-C.UTF-8}"
-[ -w "$HOME" ] && [ "$HOME" != / ] || export HOME=${FALLBACK_HOME}`;
+[ -w "$HOME" ] && [ "$HOME" != / ] || export HOME=${FALLBACK_HOME}
+${EACH_PROFILE} exit 0; done; exit 1`;
 
-/** Runs once. /etc/profile itself is left out, because it resets the PATH that the image set. */
-export const PROFILE =
-  'for _sa_f in /etc/profile.d/*.sh ~/.bashrc; do [ -r "$_sa_f" ] && command . "$_sa_f"; done';
+export const PROFILE = `${EACH_PROFILE} command . "$_sa_f"; done`;
 
 export interface ShellKind {
   /** The path of bash, if the image has it. */
