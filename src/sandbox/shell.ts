@@ -1,4 +1,6 @@
 import { resolvePath } from "./files.js";
+import type { Job, JobLog } from "./job.js";
+import { Jobs } from "./jobs.js";
 import { MarkerSplitter, newMarker } from "./markers.js";
 import { sh } from "./quote.js";
 import type { ExecOptions, Sandbox } from "./sandbox.js";
@@ -13,7 +15,7 @@ import {
 
 const PROFILE_MS = 30_000;
 
-export interface ShellOptions extends Pick<ExecOptions, "timeoutMs" | "signal" | "waitForChildren"> {
+export interface ShellOptions extends Omit<ExecOptions, "stdin"> {
   /** For this command only. */
   cwd?: string;
   /** False leaves the shell's state alone, which lets the command overlap with others. */
@@ -31,6 +33,7 @@ export interface ShellResult {
 /** Each command gets a fresh shell that loads the saved state, so no command can break the next. */
 export class Shell {
   cwd: string;
+  readonly jobs = new Jobs();
 
   private constructor(
     private readonly sandbox: Sandbox,
@@ -47,8 +50,8 @@ export class Shell {
     });
     // Apart, so that the defaults survive a profile that hangs or exits.
     const quiet = { signal, timeoutMs: PROFILE_MS, onOutput: (): void => {} };
-    await shell.run(DEFAULTS, quiet);
-    await shell.execute(PROFILE, quiet, { persist: true, interactive: true });
+    const { exitCode } = await shell.run(DEFAULTS, quiet);
+    if (exitCode === 0) await shell.execute(PROFILE, quiet, { persist: true, interactive: true });
     shell.cwd = sandbox.root;
     return shell;
   }
@@ -59,6 +62,13 @@ export class Shell {
 
   run(command: string, options: ShellOptions): Promise<ShellResult> {
     return this.execute(command, options, { persist: options.persist ?? true });
+  }
+
+  /** Starts a command with the shell's state, and leaves it running. */
+  startJob(command: string, log: JobLog, options: Pick<ShellOptions, "cwd" | "timeoutMs">): Job {
+    return this.jobs.start(command, log, (control) =>
+      this.run(command, { ...options, ...control, persist: false, waitForChildren: true, throttle: true }),
+    );
   }
 
   private async execute(command: string, options: ShellOptions, how: ScriptOptions): Promise<ShellResult> {
