@@ -44,10 +44,11 @@ export function callScript({ id, argv, cwd, stdin }: Invocation, marker: string)
   const fed = stdin?.length
     ? `${printNote(word, "stdin")}; head -c ${stdin.length} | { ${run}; }`
     : `exec </dev/null; ${run}`;
+  const guard = stdin?.length ? awaitMarker(word) : "true";
   return `{ _sa_before=unknown _sa_after=; read -r _sa_before 2>/dev/null <${ORPHANS}
 (export ${CALL_VARIABLE}=${id}; cd ${quote(cwd)} || exit 126; ${fed})
 _sa_exit=$?; read -r _sa_after 2>/dev/null <${ORPHANS}
-[ "$_sa_before" = "$_sa_after" ] && ${printNote(word, '"done $_sa_exit"')} && ${awaitMarker(word)} || exit $_sa_exit; }\n`;
+[ "$_sa_before" = "$_sa_after" ] && ${printNote(word, '"done $_sa_exit"')} && ${guard} || exit $_sa_exit; }\n`;
 }
 
 function commandLine(argv: readonly string[]): string {

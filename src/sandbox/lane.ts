@@ -102,10 +102,11 @@ export class Lane {
     } else if (kind === "stdin" && call?.stdin) {
       this.channel.write(call.stdin);
     } else if (kind === "done" && call?.endsRound) {
-      this.channel.write("\n");
+      this.channel.write(`exit ${Number(value)}\n`);
     } else if (kind === "done" && call) {
       this.endCall(Number(value));
-      this.arm();
+      if (call.stdin?.length) this.arm();
+      else this.become("ready");
     } else if (kind === "exit" && call) {
       call.exitCode = Number(value);
       if (call.waitForChildren) return;

@@ -13,7 +13,7 @@ export function execCases(target: Target) {
 
   test("any arguments arrive as they were given", async () => {
     const unit = fc.oneof(
-      fc.constantFrom(..."'\"\\$`!*~#;&|(){} \t\r\n\x01\x1e\x7f"),
+      fc.constantFrom(..."'\"\\$`!*~#;&|(){} \t\r\n\x01\x1e\x7f".split("")),
       fc.string({ unit: "binary", minLength: 1, maxLength: 1 }).filter((char) => char !== "\0"),
     );
     const property = fc.asyncProperty(fc.array(fc.string({ unit }), { minLength: 1 }), async (args) => {
@@ -31,7 +31,7 @@ export function execCases(target: Target) {
 
   test("any text passes in and out unchanged", async () => {
     const unit = fc.oneof(
-      fc.constantFrom(..."'\\%\r\n\0\x01\x7f\x81"),
+      fc.constantFrom(..."'\\%\r\n\0\x01\x7f\x81".split("")),
       fc.string({ unit: "binary", maxLength: 1 }),
     );
     const property = fc.asyncProperty(fc.string({ unit }), async (stdin) => {
