@@ -2,9 +2,11 @@ import type { Agent } from "./agent.js";
 import { clip } from "./clip.js";
 import { maxResultLength } from "./context.js";
 import type { ToolCall } from "./conversation.js";
+import { imageLoad } from "./tokens.js";
 import type { Outcome } from "./toolbox.js";
 
 const MAX_DIFF = 20_000;
+const CROWDED = "The image is not shown, since the conversation holds too many. Ask again in your next turn.";
 
 /** Runs a reply's calls in order. Each gets exactly one result, even if the run ends among them. */
 export async function runCalls(
@@ -45,14 +47,15 @@ export function skipCalls(agent: Agent, because: string): void {
 function answer(agent: Agent, call: ToolCall, outcome: Outcome, duration_ms: number): void {
   // Redacted before it is cut, or a cut could leave half of a secret.
   const fit = (text: string, max: number): string => clip(agent.redactor.text(text), max);
-  const text = fit(outcome.text, maxResultLength(agent));
+  const crowded = outcome.image && imageLoad(agent.history.messages) >= 1;
+  const text = crowded ? CROWDED : fit(outcome.text, maxResultLength(agent));
   agent.emit({
     type: "tool_result",
     id: call.id,
     name: call.name,
     text: text.trim() === "" ? "(no output)" : text,
     is_error: outcome.isError ?? false,
-    image: outcome.image,
+    image: crowded ? undefined : outcome.image,
     diff: outcome.diff && fit(outcome.diff, MAX_DIFF),
     duration_ms,
   });

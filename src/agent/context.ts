@@ -3,7 +3,7 @@ import { compact, windowOf } from "./compaction.js";
 import { PromptTooLong, RunError } from "./errors.js";
 import type { Budget } from "./limits.js";
 import type { ModelProgress, Reply } from "./model.js";
-import { CHARS_PER_TOKEN, estimateRequest } from "./tokens.js";
+import { CHARS_PER_TOKEN, estimateRequest, imageLoad } from "./tokens.js";
 
 const FULL = 0.8;
 const MAX_OVERFLOWS = 4;
@@ -24,7 +24,8 @@ export async function askWithinWindow(agent: Agent, budget: Budget, signal: Abor
     checkLimits();
     // Not before the first turn: there is nothing to compact, and the question would delay it.
     if (history.turns > 0) agent.window ??= await agent.model.contextWindow(signal);
-    if (overflows > 0 || estimateRequest(history) > windowOf(agent) * FULL) {
+    const load = Math.max(estimateRequest(history) / windowOf(agent), imageLoad(history.messages));
+    if (overflows > 0 || load > FULL) {
       const compacted = await compact(agent, signal);
       if (!compacted && overflows > 0) break;
       checkLimits();

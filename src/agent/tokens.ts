@@ -24,3 +24,17 @@ export function estimateRequest({ measured, messages, prompt }: History): number
   if (measured) return measured.tokens + estimateMessages(messages.slice(measured.messages));
   return estimateText(JSON.stringify(prompt ?? "")) + estimateMessages(messages);
 }
+
+/** The API takes 100 images and 32 MB a request, whatever the window. These leave room for the text. */
+const MAX_IMAGES = 90;
+const MAX_IMAGE_BYTES = 20 * 2 ** 20;
+
+/** How full of images a request would be, where 1 is full. */
+export function imageLoad(messages: readonly Message[]): number {
+  const sizes = messages.flatMap(({ content }) =>
+    content.flatMap((block) =>
+      block.type === "tool_result" && block.image ? [block.image.base64.length] : [],
+    ),
+  );
+  return Math.max(sizes.length / MAX_IMAGES, sizes.reduce((sum, size) => sum + size, 0) / MAX_IMAGE_BYTES);
+}

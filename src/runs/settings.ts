@@ -17,7 +17,7 @@ export async function storeSettings(dir: string, given: Settings): Promise<void>
   settings.mcpConfig = settings.mcpConfig.map((path) => resolve(path));
   settings.dockerfile &&= resolve(settings.dockerfile);
   if (settings.replay && existsSync(settings.replay)) settings.replay = resolve(settings.replay);
-  await writeAtomically(join(dir, FILE), JSON.stringify({ version: 1, settings }));
+  await writeAtomically(join(dir, FILE), JSON.stringify({ version: 1, settings }), 0o600);
 }
 
 export async function storedSettings(dir: string): Promise<Settings> {

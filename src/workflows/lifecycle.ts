@@ -108,6 +108,7 @@ export async function conduct(
 }
 
 interface Ready {
+  settings: Settings;
   env: Record<string, string>;
   redactor: Redactor;
   writePatch: ((patch: Uint8Array) => Promise<void>) | undefined;
@@ -118,7 +119,10 @@ interface Ready {
 
 /** All that can be found wrong before anything starts. */
 async function prepare(plan: RunPlan): Promise<Ready> {
-  const { settings } = plan;
+  let { settings } = plan;
+  if (settings.mcpConfig.length > 0) {
+    settings = await (await import("../mcp/config.js")).withMcpFiles(settings, plan.repo);
+  }
   checkToolNames([...BUILTIN_TOOLS, ...(plan.tools ?? [])]);
   const { env, secrets } = resolveVariables(settings, process.env);
   const writePatch = settings.patch === undefined ? undefined : await outputFile(settings.patch, "--patch");
@@ -127,18 +131,26 @@ async function prepare(plan: RunPlan): Promise<Ready> {
   if (named.status === "rejected" && !plan.modelOptional) throw named.reason;
   if (connected.status === "rejected") throw connected.reason;
   const modelId = named.status === "fulfilled" ? named.value.id : (settings.model ?? "none");
-  return { env, redactor: new Redactor(secrets), writePatch, model, modelId, backend: connected.value };
+  return {
+    settings,
+    env,
+    redactor: new Redactor(secrets),
+    writePatch,
+    model,
+    modelId,
+    backend: connected.value,
+  };
 }
 
 async function perform(
   plan: RunPlan,
-  { env, redactor, writePatch, model, modelId, backend }: Ready,
+  { settings, env, redactor, writePatch, model, modelId, backend }: Ready,
   { dir, history, emit }: Recorder,
   runId: string,
   signal: AbortSignal,
   work: (session: Session) => Promise<string>,
 ): Promise<[Ending, Partial<RunResult>]> {
-  const { settings, repo, task, workflow } = plan;
+  const { repo, task, workflow } = plan;
   const source = plan.source ?? { kind: settings.copy ? "copy" : "mount", repo };
   const started_at = new Date().toISOString();
   emit({

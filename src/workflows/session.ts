@@ -101,7 +101,7 @@ export class Session {
   private async toolbox(): Promise<Toolbox> {
     const { settings, station, redactor, emit, signal, approve } = this.parts;
     const { sandbox, shell, workspace, network } = station;
-    if (settings.mcpConfig.length > 0 || Object.keys(settings.mcpServers).length > 0) {
+    if (Object.keys(settings.mcpServers).length > 0) {
       const [{ startPlugins }] = await Promise.all([import("../mcp/plugins.js"), station.online()]);
       this.plugins = await startPlugins({ settings, sandbox, shell, signal, emit });
     }

@@ -74,3 +74,20 @@ test.each([
   });
   expect(events).toEqual([result]);
 });
+
+test("no request holds more images than the API takes, however many the tools return", async () => {
+  const tools = [
+    tool("look", async () => ({
+      text: "A dot.",
+      image: { media_type: "image/png", base64: "iVBORw0KGgo=" },
+    })),
+  ];
+  const looks = (count) =>
+    calls(...Array.from({ length: count }, (): [string, unknown] => ["look", { word: "" }]));
+  const { result, server } = await library([looks(60), looks(60), say("The gist."), looks(1), say("Done.")], {
+    tools,
+  });
+  expect(result.summary).toBe("Done.");
+  const images = server.requests.map((request) => JSON.stringify(request).split('"type":"image"').length - 1);
+  expect(images).toEqual([0, 60, 0, 0, 1]);
+});
