@@ -1,0 +1,72 @@
+import type { McpServer } from "../config/mcp.js";
+import { CALL_VARIABLE } from "../sandbox/lane.js";
+import { inWorkspace } from "../sandbox/lanes.js";
+import { quote } from "../sandbox/quote.js";
+import type { Shell } from "../sandbox/shell.js";
+
+/** What a server takes from the agent's shell, whose profile may have set them. */
+const INHERITED = ["PATH", "HOME", "LANG"];
+const SHELL_MS = 30_000;
+const MAX_INHERITED = 64 * 1024;
+
+/**
+ * Prints its pid, then runs one line from stdin. The command comes that way because it may hold a token, and
+ * an engine records an exec's arguments. `read` takes no byte beyond the line.
+ */
+export const LAUNCHER = ["sh", "-c", `echo $$; nl='\n'; IFS=; set -f; read -r line && eval "$line"`];
+
+const REFERENCE = /\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
+
+export interface Place {
+  root: string;
+  variables: Readonly<Record<string, string>>;
+}
+
+export async function shellVariables(shell: Shell, signal: AbortSignal): Promise<Record<string, string>> {
+  let printed = Buffer.alloc(0);
+  await shell.run(`printf '\\0%s' ${INHERITED.map((name) => `"\${${name}-}"`).join(" ")}`, {
+    persist: false,
+    signal,
+    timeoutMs: SHELL_MS,
+    onOutput(chunk) {
+      printed = Buffer.concat([printed, chunk]).subarray(0, MAX_INHERITED);
+    },
+  });
+  const values = printed.toString().split("\0").slice(1);
+  return Object.fromEntries(
+    INHERITED.flatMap((name, index) => (values[index] ? [[name, values[index]]] : [])),
+  );
+}
+
+/** The line for `LAUNCHER`. A `${NAME}` is filled in by the sandbox, so it can never name a variable of the host. */
+export function launchLine(server: McpServer, { root, variables }: Place, callId: string): string {
+  const { command = "", args = [], env = {}, cwd = "" } = server;
+  const word = (text: string): string => expanded(text, root);
+  const exports = (from: Place["variables"], as: typeof word): string[] =>
+    Object.entries(from).map(([name, value]) => `${name}=${as(value)}; export ${name}`);
+  const steps = [
+    ...exports({ ...variables, [CALL_VARIABLE]: callId }, literal),
+    `cd ${literal(root)} && cd ${word(cwd.startsWith("$") ? cwd : inWorkspace(root, cwd))} || exit`,
+    `set -- ${[command, ...args].map(word).join(" ")}`,
+    ...exports(env, word),
+    'exec "$@"',
+  ];
+  return `${steps.join("; ")}\n`;
+}
+
+function literal(text: string): string {
+  return quote(text).replaceAll("\n", `'"$nl"'`);
+}
+
+function expanded(text: string, root: string): string {
+  let word = "";
+  let done = 0;
+  for (const { 0: whole, 1: name, 2: fallback, index } of text.matchAll(REFERENCE)) {
+    word += literal(text.slice(done, index));
+    done = index + whole.length;
+    if (name === "workspaceFolder") word += literal(root);
+    else if (fallback !== undefined) word += `\${${name}:-${literal(fallback)}}`;
+    else word += `\${${name}?is not set in the sandbox. Pass it with --env or --secret}`;
+  }
+  return word + literal(text.slice(done));
+}
