@@ -1,5 +1,6 @@
 import { defaultRecipe, type Recipe } from "../../src/docker/images.js";
 import type { Engine } from "../../src/docker/engine.js";
+import { relayRecipe } from "../../src/docker/relay.js";
 import { bootstrapBusybox } from "./bootstrap.js";
 import { IMAGES } from "./names.js";
 
@@ -16,6 +17,7 @@ export type Wanted =
 export function wantedImages(base: string | undefined): Wanted[] {
   return [
     { recipe: defaultRecipe(base), alias: IMAGES.debian },
+    { recipe: relayRecipe(base) },
     { name: IMAGES.busybox, official: "docker.io/library/busybox:stable-musl", bootstrap: bootstrapBusybox },
   ];
 }

@@ -8,6 +8,7 @@ import { ISOLATED, install, lock, poll, SYSTEM_PATH } from "../../scripts/engine
 import { connectEngine } from "../../src/docker/engine.js";
 import { findImage } from "../../src/docker/images.js";
 import { readProgress } from "../../src/docker/progress.js";
+import { relayRecipe } from "../../src/docker/relay.js";
 import { engine, IMAGES } from "./engine.js";
 
 const root = process.getuid?.() === 0;
@@ -22,7 +23,7 @@ default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
 network_config_dir = ${JSON.stringify(join(store, "networks"))}
 `;
 
-/** A real Podman service that has the two test images. */
+/** A real Podman service that has the two test images and the relay's. */
 export async function startPodman(): Promise<{ host: string; stop(): Promise<void> }> {
   await install({ podman: "podman" });
   if (root) await install({ catatonit: "catatonit", "containernetworking-plugins": null, iproute2: "ip" });
@@ -75,7 +76,8 @@ export async function startPodman(): Promise<{ host: string; stop(): Promise<voi
       service.exitCode !== null || connectEngine({ DOCKER_HOST: host }).catch(() => undefined);
     const target = await poll(connect, 60_000);
     if (typeof target !== "object") throw new Error(`Podman did not start:\n${log}`);
-    for (const name of [IMAGES.debian, IMAGES.busybox]) await copyImage(name, target);
+    const names = [`${IMAGES.debian}:latest`, `${IMAGES.busybox}:latest`, relayRecipe().tag];
+    for (const name of names) await copyImage(name, target);
     return { host, stop };
   } catch (error) {
     await stop();
@@ -89,7 +91,7 @@ async function copyImage(name, target) {
   const signal = AbortSignal.timeout(280_000);
   const [wanted, found] = await Promise.all([engine, target].map((each) => findImage(each, name, signal)));
   if (found && found.id === wanted?.id) return;
-  const archive = await engine.docker.getImage(`${name}:latest`).get();
+  const archive = await engine.docker.getImage(name).get();
   await readProgress(
     () => target.docker.loadImage(archive),
     signal,

@@ -1,0 +1,88 @@
+import { lookup } from "node:dns/promises";
+import { isIP } from "node:net";
+import { networkInterfaces } from "node:os";
+import { isLoopback, looksPrivate } from "./addresses.js";
+import type { Decisions } from "./decisions.js";
+import { covers, type Grant, grantFor, nameOf, type Rule, type Target } from "./policy.js";
+
+const MAX_QUESTIONS = 20;
+
+export interface GateOptions {
+  rules: readonly Rule[];
+  /** Further rules, which take a while to learn. Called once, when `rules` first fall short. */
+  learn?(): Promise<readonly Rule[]>;
+  /** What covers a host that no rule does. */
+  otherwise?: Grant;
+  askHost?(host: string): Promise<boolean>;
+  /** The address of the proxy that the user's own traffic to this target goes through. */
+  upstreamFor(target: Target, secure: boolean): string | undefined;
+  decisions: Decisions;
+  resolve?: (host: string) => Promise<string[]>;
+}
+
+/** How to reach a target that may be reached: through a proxy, or else at one of these addresses and no other. */
+export interface Route extends Target {
+  addresses: string[];
+  upstream: string | undefined;
+}
+
+export class Refused extends Error {}
+
+/** Decides on each connection. A name is looked up only once it is allowed, since a look-up can carry data too. */
+export class Gate {
+  private learned: Promise<readonly Rule[]> | undefined;
+  private readonly answers = new Map<string, Promise<boolean>>();
+  private lastAnswer = Promise.resolve(false);
+
+  constructor(private readonly options: GateOptions) {}
+
+  /** Throws `Refused`, or the look-up's error. */
+  async route(target: Target, secure: boolean): Promise<Route> {
+    const { decisions, resolve = addressesOf } = this.options;
+    const grant = await this.grant(target);
+    if (!grant) throw new Refused(decisions.refuse(target, "it is not on the allow-list"));
+
+    const upstream = isLoopback(target.host) ? undefined : this.options.upstreamFor(target, secure);
+    const found = isIP(target.host) ? Promise.resolve([target.host]) : resolve(target.host);
+    const addresses = await found.catch((error: unknown) => {
+      // Behind a company's proxy, often only the proxy can look up outside names.
+      if (upstream && (grant.reach !== "public" || !looksPrivate(target.host))) return [];
+      decisions.allow(target, grant.why);
+      throw error;
+    });
+    if (!covers(grant, addresses, ownAddresses())) {
+      throw new Refused(decisions.refuse(target, "it has a private or local address"));
+    }
+    decisions.allow(target, grant.why);
+    return { ...target, addresses, upstream };
+  }
+
+  private async grant(target: Target): Promise<Grant | undefined> {
+    const { rules, otherwise } = this.options;
+    const known = grantFor(rules, target);
+    if (known?.reach === "local") return known;
+    this.learned ??= this.options.learn?.();
+    const listed = grantFor([...rules, ...((await this.learned) ?? [])], target) ?? otherwise;
+    return (
+      listed ?? ((await this.ask(target)) ? { why: "approved by the user", reach: "public" } : undefined)
+    );
+  }
+
+  /** Once a host, and one question at a time. */
+  private async ask(target: Target): Promise<boolean> {
+    const name = nameOf(target);
+    if (!this.answers.has(name) && !looksPrivate(target.host) && this.answers.size < MAX_QUESTIONS) {
+      this.lastAnswer = this.lastAnswer.then(() => this.options.askHost?.(name) ?? false).catch(() => false);
+      this.answers.set(name, this.lastAnswer);
+    }
+    return this.answers.get(name) ?? false;
+  }
+}
+
+async function addressesOf(host: string): Promise<string[]> {
+  return (await lookup(host, { all: true })).map(({ address }) => address);
+}
+
+function ownAddresses(): string[] {
+  return Object.values(networkInterfaces()).flatMap((list = []) => list.map(({ address }) => address));
+}

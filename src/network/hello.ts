@@ -1,0 +1,62 @@
+// Many sites share the address of a registry's CDN, which picks one by the name in the TLS greeting.
+
+const HANDSHAKE = 22;
+const RECORD_HEADER = 5;
+const MAX_RECORD = 16_384;
+const SERVER_NAME = 0;
+
+/** `names` is empty if it names no server. `unreadable` is TLS whose names cannot be told. */
+export type Hello = "incomplete" | "not-tls" | "unreadable" | { names: string[] };
+
+/** Reads the first bytes that a client sent. */
+export function readHello(bytes: Buffer): Hello {
+  if (bytes.length > 0 && bytes[0] !== HANDSHAKE) return "not-tls";
+  if (bytes.length < RECORD_HEADER) return "incomplete";
+  const length = bytes.readUInt16BE(3);
+  if (length > MAX_RECORD) return "unreadable";
+  if (bytes.length < RECORD_HEADER + length) return "incomplete";
+  try {
+    return { names: namesIn(new Fields(bytes.subarray(RECORD_HEADER, RECORD_HEADER + length))) };
+  } catch {
+    return "unreadable";
+  }
+}
+
+function namesIn(record: Fields): string[] {
+  if (record.take(1)[0] !== 1) throw new RangeError("not a ClientHello");
+  const hello = record.list(3);
+  // The version and the random bytes, then the session, the ciphers and the compression methods.
+  hello.take(34);
+  for (const width of [1, 2, 1]) hello.list(width);
+  const names: string[] = [];
+  for (const extensions = hello.done ? hello : hello.list(2); !extensions.done; ) {
+    const type = extensions.take(2).readUInt16BE();
+    const body = extensions.list(2);
+    if (type !== SERVER_NAME) continue;
+    for (const entries = body.list(2); !entries.done; ) {
+      entries.take(1);
+      names.push(entries.list(2).rest.toString("latin1"));
+    }
+  }
+  return names;
+}
+
+class Fields {
+  constructor(public rest: Buffer) {}
+
+  get done(): boolean {
+    return this.rest.length === 0;
+  }
+
+  take(count: number): Buffer {
+    if (count > this.rest.length) throw new RangeError("cut short");
+    const taken = this.rest.subarray(0, count);
+    this.rest = this.rest.subarray(count);
+    return taken;
+  }
+
+  /** A field that starts with its length, which is `width` bytes long. */
+  list(width: number): Fields {
+    return new Fields(this.take(this.take(width).readUIntBE(0, width)));
+  }
+}

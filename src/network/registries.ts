@@ -1,0 +1,100 @@
+import { execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { mkdir, readFile, realpath, rename, writeFile } from "node:fs/promises";
+import { devNull } from "node:os";
+import { dirname, join, parse } from "node:path";
+import { promisify } from "node:util";
+import { messageOf } from "../agent/errors.js";
+import type { Backend } from "../backend/backend.js";
+import type { Watch } from "../backend/watch.js";
+import { debug } from "../log.js";
+import { stateHome } from "../runs/home.js";
+import type { SandboxSpec } from "../sandbox/sandbox.js";
+import { isLoopback } from "./addresses.js";
+import { targetOf } from "./policy.js";
+import type { Mirrors } from "./user-settings.js";
+
+const SURVEY_MS = 60_000;
+const MAX_REGISTRIES = 100;
+
+/** Those of pip, cargo and Go. npm's and apt's are learned. */
+export const DEFAULT_REGISTRIES = [
+  "https://pypi.org",
+  "https://files.pythonhosted.org",
+  "https://index.crates.io",
+  "https://static.crates.io",
+  "https://proxy.golang.org",
+  "https://sum.golang.org",
+];
+
+/** Prints lines that start with a package manager's name and hold the URLs that it would use. */
+const SURVEY = `ask() { name=$1; shift; "$@" 2>/dev/null | sed "s/^/$name /" & }
+ask npm npm config get registry
+ask yarn yarn --offline config get registry
+ask apt apt-get indextargets --no-release-info --format '$(REPO_URI)'
+ask apk grep -h '^[^#]' /etc/apk/repositories
+ask pip sh -c 'python3 -m pip config list | grep index-url; echo "$UV_DEFAULT_INDEX $UV_INDEX_URL"'
+ask cargo grep -hE '^ *(registry|index) *=' "\${CARGO_HOME:-$HOME/.cargo}/config.toml"
+ask go go env GOPROXY
+wait`;
+
+export function mirrorUrls({ npm, npmScopes, pip, pipExtra, cargo, go }: Mirrors): string[] {
+  const all = [npm, ...Object.values(npmScopes), pip, ...pipExtra, cargo?.replace(/^sparse\+/, ""), ...go];
+  return all.filter((url) => url !== undefined);
+}
+
+/** The origins in a survey. An image's "localhost" means its own, so it must not open the host's. */
+export function originsIn(survey: string): string[] {
+  const origins = (survey.match(/https?:\/\/[^\s'",|\\]+/g) ?? []).flatMap((url) => {
+    const target = targetOf(url);
+    return target && !isLoopback(target.host) ? [new URL(url).origin] : [];
+  });
+  return [...new Set(origins)].slice(0, MAX_REGISTRIES);
+}
+
+/**
+ * The registries that an image's package managers use. They are asked in a container of their own, which has never
+ * held the repository, and only once for each image.
+ */
+export async function imageRegistries(backend: Backend, spec: SandboxSpec, watch: Watch): Promise<string[]> {
+  const { id } = await backend.images.ensure(spec.image, watch);
+  const cache = join(stateHome(), "registries", `1-${id.replace(/\W/g, "-")}`);
+  const known = await readFile(cache, "utf8").catch(() => undefined);
+  if (known !== undefined) return originsIn(known);
+
+  const alone = { mounts: [], env: {}, network: "none", relay: false, capabilities: undefined } as const;
+  const sandbox = await backend.start({ ...spec, ...alone }, watch);
+  const { output, timedOut } = await sandbox
+    .exec(["sh", "-c", SURVEY], { cwd: "/", timeoutMs: SURVEY_MS, signal: watch.signal })
+    .finally(() => sandbox.close());
+  const survey = output.toString();
+  const origins = originsIn(
+    /^npm http/m.test(survey) ? survey : `${survey}\n${await npmDefault(watch.signal)}`,
+  );
+  if (!timedOut)
+    await save(cache, origins).catch((error) => debug("not cached", { reason: messageOf(error) }));
+  return origins;
+}
+
+async function save(path: string, lines: readonly string[]): Promise<void> {
+  const temporary = `${path}.${randomUUID()}`;
+  await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+  await writeFile(temporary, lines.join("\n"));
+  await rename(temporary, path);
+}
+
+/** For an image without npm, which may have bun or gain npm later. PATH is not searched: npx puts the project on it. */
+async function npmDefault(signal: AbortSignal): Promise<string> {
+  const folder = dirname(process.execPath);
+  const npm = process.platform === "win32" ? "node_modules/npm/bin/npm-cli.js" : "npm";
+  try {
+    const args = [await realpath(join(folder, npm)), "config", "get", "registry", "--global"];
+    const env = { npm_config_update_notifier: "false", npm_config_userconfig: devNull };
+    const options = { cwd: parse(folder).root, env, signal, timeout: SURVEY_MS };
+    return (await promisify(execFile)(process.execPath, args, options)).stdout;
+  } catch (error) {
+    signal.throwIfAborted();
+    debug("npm's registry is unknown", { reason: messageOf(error) });
+    return "";
+  }
+}

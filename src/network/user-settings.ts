@@ -1,0 +1,183 @@
+// The user's own package settings. Files are read directly: asking npm takes a quarter of a second, and it would
+// read the project's .npmrc too.
+import { readFile, stat } from "node:fs/promises";
+import { homedir } from "node:os";
+import { dirname, isAbsolute, join } from "node:path";
+import { targetOf } from "./policy.js";
+
+const MAX_FILE = 4 * 1024 * 1024;
+
+export type Variables = Readonly<Record<string, string | undefined>>;
+
+export interface Machine {
+  env: Variables;
+  home: string;
+  /** Stands for `/` in the paths of machine-wide files. */
+  root: string;
+  /** Node's own folder, which holds npm's machine-wide settings. */
+  nodePrefix: string;
+}
+
+/** URLs, with no login. */
+export interface Mirrors {
+  npm?: string;
+  npmScopes: Record<string, string>;
+  pip?: string;
+  pipExtra: string[];
+  cargo?: string;
+  go: string[];
+}
+
+export interface UserSettings {
+  mirrors: Mirrors;
+  /** Files that hold the certificates of authorities that the user's tools trust. */
+  caFiles: string[];
+  /** npm's proxy, which may hold a login. It never enters the sandbox. */
+  npmProxy: string | undefined;
+}
+
+export const NO_SETTINGS: UserSettings = {
+  mirrors: { npmScopes: {}, pipExtra: [], go: [] },
+  caFiles: [],
+  npmProxy: undefined,
+};
+
+export function thisMachine(): Machine {
+  const nodePrefix =
+    process.platform === "win32" ? dirname(process.execPath) : join(process.execPath, "../..");
+  return { env: process.env, home: homedir(), root: "/", nodePrefix };
+}
+
+/** Empty if it is missing, or no file of settings. A relative path could lead into the repository. */
+export async function readSettingsFile(path: string | undefined): Promise<string> {
+  if (!path || !isAbsolute(path)) return "";
+  const found = await stat(path).catch(() => undefined);
+  return found?.isFile() && found.size <= MAX_FILE ? readFile(path, "utf8").catch(() => "") : "";
+}
+
+/** `passed` holds the values of `--env`, which may name a mirror too. */
+export async function readUserSettings(machine: Machine, passed: Variables = {}): Promise<UserSettings> {
+  const { env } = machine;
+  const both = { ...env, ...passed };
+  const [npm, pip, cargo, go] = await Promise.all([
+    npmSettings(machine, passed),
+    pipSettings(machine),
+    cargoMirror(machine),
+    goSettings(machine),
+  ]);
+  const scopes = Object.entries(npm).flatMap(([key, value]) => {
+    const [url] = urlsIn(value);
+    return url && /^@[\w.~-]+:registry$/.test(key) ? [[key, url] as const] : [];
+  });
+  const caVariables = [
+    "NODE_EXTRA_CA_CERTS",
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "PIP_CERT",
+  ];
+  return {
+    mirrors: {
+      npm: urlsIn(npm.registry)[0],
+      npmScopes: Object.fromEntries(scopes),
+      pip: urlsIn(both.PIP_INDEX_URL || pip["index-url"] || both.UV_DEFAULT_INDEX || both.UV_INDEX_URL)[0],
+      pipExtra: urlsIn(both.PIP_EXTRA_INDEX_URL || pip["extra-index-url"]),
+      cargo,
+      go: urlsIn(both.GOPROXY || go.goproxy),
+    },
+    caFiles: [...caVariables.map((name) => env[name]), env.CARGO_HTTP_CAINFO, npm.cafile, pip.cert].flatMap(
+      (path) => (path ? [path.replace(/^~(?=\/)/, () => machine.home)] : []),
+    ),
+    npmProxy: [npm["https-proxy"], npm.proxy].find((value) => value?.includes("://")),
+  };
+}
+
+/** The http and https URLs in a list, without their logins and queries. */
+function urlsIn(list = ""): string[] {
+  return list
+    .split(/[\s,|]+/)
+    .filter((url) => targetOf(url))
+    .map((url) => new URL(url))
+    .map(({ origin, pathname }) => `${origin}${pathname}`);
+}
+
+/** Keys are in lower case. `sections` are the ones to read, besides the top. Indented lines continue a value. */
+function parseIni(text: string, sections: readonly string[] = []): Record<string, string> {
+  const values: Record<string, string> = {};
+  let wanted = true;
+  for (const line of text.replace(/(\r?\n[ \t]+)(?=https?:)/g, " ").split(/\r\n?|\n/)) {
+    const section = /^\[(.*)\]/.exec(line.trim())?.[1];
+    if (section !== undefined) wanted = sections.includes(section);
+    const [, key, value = ""] = /^([\w-]+(?=\s*:\s)|[^#;=][^=]*)\s*[=:](.*)$/.exec(line.trim()) ?? [];
+    if (!wanted || !key) continue;
+    const bare = value.replace(/\s[#;].*/, "").trim();
+    values[key.trim().toLowerCase().replaceAll("_", "-")] = bare.replace(/^(["'])(.*)\1$/, "$2");
+  }
+  return values;
+}
+
+async function npmSettings(machine: Machine, passed: Variables): Promise<Record<string, string>> {
+  const { env, home, root, nodePrefix } = machine;
+  // Under npx or `npm run`, the lower-case variables hold what the project's .npmrc says.
+  const prefix = env.npm_execpath || env.npm_config_user_agent ? /^NPM_CONFIG_/ : /^npm_config_/i;
+  const from = (variables: Variables, start: RegExp): Record<string, string> =>
+    Object.fromEntries(
+      Object.entries(variables)
+        .filter(([name, value]) => value && start.test(name))
+        .map(([name, value = ""]) => [name.replace(start, "").toLowerCase().replaceAll("_", "-"), value]),
+    );
+  const own = from(env, prefix);
+  const files = await Promise.all(
+    [
+      join(root, "etc/npmrc"),
+      own.globalconfig ?? join(nodePrefix, "etc/npmrc"),
+      own.userconfig ?? join(home, ".npmrc"),
+    ].map(readSettingsFile),
+  );
+  // Some registries take a token in their path, so a value that needs a secret is left out.
+  const expand = (_: string, name: string): string =>
+    /token|secret|pass|key|auth/i.test(name) ? "\0" : (env[name] ?? "");
+  const entries = files
+    .flatMap((text) => Object.entries(parseIni(text)))
+    .map(([key, value]) => [key, value.replace(/\$\{(\w+)\??\}/g, expand).replace(/\/\/[^/]*\0[^/]*@/, "//")])
+    .filter(([, value]) => !value?.includes("\0"));
+  return { ...Object.fromEntries(entries), ...own, ...from(passed, /^npm_config_/i) };
+}
+
+async function pipSettings({ env, home, root }: Machine): Promise<Record<string, string>> {
+  const files = await Promise.all(
+    [
+      join(root, "etc/pip.conf"),
+      join(home, ".pip/pip.conf"),
+      join(home, "Library/Application Support/pip/pip.conf"),
+      join(env.XDG_CONFIG_HOME || join(home, ".config"), "pip/pip.conf"),
+      env.APPDATA && join(env.APPDATA, "pip/pip.ini"),
+      env.PIP_CONFIG_FILE,
+    ].map(readSettingsFile),
+  );
+  return Object.fromEntries(files.flatMap((text) => Object.entries(parseIni(text, ["global", "install"]))));
+}
+
+async function goSettings({ env, home }: Machine): Promise<Record<string, string>> {
+  const mac = process.platform === "darwin" && join(home, "Library/Application Support");
+  const folder = mac || env.APPDATA || env.XDG_CONFIG_HOME || join(home, ".config");
+  return parseIni(await readSettingsFile(env.GOENV || join(folder, "go/env")));
+}
+
+/** The index that stands in for crates.io, as cargo spells it. */
+async function cargoMirror({ env, home }: Machine): Promise<string | undefined> {
+  const text = await readSettingsFile(join(env.CARGO_HOME || join(home, ".cargo"), "config.toml"));
+  if (!text.includes("replace-with")) return undefined;
+  const { parse } = await import("smol-toml");
+  try {
+    type Tables = Record<string, Record<string, string | undefined> | undefined>;
+    const { source, registries } = parse(text) as { source?: Tables; registries?: Tables };
+    const name = source?.["crates-io"]?.["replace-with"] ?? "";
+    const index = source?.[name]?.registry ?? registries?.[name]?.index ?? "";
+    const [url] = urlsIn(index.replace(/^sparse\+/, ""));
+    return url && (index.startsWith("sparse+") ? `sparse+${url}` : url);
+  } catch {
+    // Cargo would refuse the file too.
+    return undefined;
+  }
+}
