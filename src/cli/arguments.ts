@@ -1,7 +1,7 @@
 import yargs, { type Argv } from "yargs";
 import { didYouMean } from "../config/suggest.js";
 import { VERSION } from "../package.js";
-import type { Command, Flag } from "./command.js";
+import { type Command, COMMON_FLAGS, type Flag } from "./command.js";
 
 export interface Invocation {
   command: Command;
@@ -11,11 +11,6 @@ export interface Invocation {
 }
 
 export type Request = { json: boolean } & (Invocation | { problem: string });
-
-const COMMON_FLAGS: Command["flags"] = {
-  json: { type: "switch", help: "Write one JSON object a line to stdout" },
-  verbose: { type: "switch", help: "Write diagnostics to stderr" },
-};
 
 /** No real argument can hold this character. In front of one, it keeps yargs from reading anything into it. */
 const AS_TEXT = "\0";
@@ -148,8 +143,7 @@ function commandParser(command: Command): Argv {
   const examples = command.examples.map(([args, does]) =>
     `  # ${does}\n  $0 ${command.name} ${args}`.trimEnd(),
   );
-  // yargs shows each flag's type, which here says nothing: the values are all text to it.
-  return parser.updateStrings({}).epilogue(`Examples:\n${examples.join("\n")}`);
+  return parser.epilogue(`Examples:\n${examples.join("\n")}`);
 }
 
 /** Defaults are only described: were yargs to fill them in, they would override the variables and the config. */

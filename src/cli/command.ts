@@ -16,6 +16,11 @@ export interface Command {
   action(context: Context): Promise<number | void>;
 }
 
+export const COMMON_FLAGS: Command["flags"] = {
+  json: { type: "switch", help: "Write one JSON object a line to stdout" },
+  verbose: { type: "switch", help: "Write diagnostics to stderr" },
+};
+
 export const REPO_FLAG = {
   repo: { type: "text", help: "The project's folder", default: "." },
 } satisfies Command["flags"];

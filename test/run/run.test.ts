@@ -212,7 +212,7 @@ test.each([
     "key",
     [],
     { ANTHROPIC_API_KEY: undefined, ANTHROPIC_BASE_URL: "http://127.0.0.1:0", HOME: folder() },
-    4,
+    2,
     /ANTHROPIC_/,
   ],
   ["folder", ["--repo", "nowhere"], {}, 2, /no folder at .*nowhere/],
