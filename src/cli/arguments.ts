@@ -106,6 +106,7 @@ function baseParser(): Argv {
   return yargs()
     .scriptName("sandbox-agent")
     .detectLocale(false)
+    .usageConfiguration({ "hide-types": true })
     .version(VERSION)
     .alias("help", "h")
     .wrap(Math.min(process.stdout.columns || 100, 110))

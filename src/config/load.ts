@@ -41,7 +41,8 @@ export async function loadSettings(sources: {
   for (const entry of await readConfig(userPath, { trusted: true })) set(entry, valueOf(entry));
 
   const overrides = [...fromVariables(env, warn), ...fromFlags(flags)];
-  if (stored) Object.assign(settings, stored, { mcpServers: settings.mcpServers });
+  const { imageFromRepo: wasFromRepo = false, ...earlier } = stored ?? {};
+  Object.assign(settings, earlier, { mcpServers: settings.mcpServers });
   const fromRepo = stored ? [] : await readConfig(join(repo, "sandbox-agent.json"), { trusted: false });
   for (const entry of fromRepo) {
     const rule = OPTIONS[entry.key].repo;
@@ -57,7 +58,9 @@ export async function loadSettings(sources: {
   }
 
   for (const entry of overrides) set(entry, valueOf(entry));
-  return parseSettings(settings);
+  const hasImage = (entries: Entry[]): boolean => entries.some(({ key }) => key === "image");
+  const imageFromRepo = (wasFromRepo || hasImage(fromRepo)) && !hasImage(overrides);
+  return { ...parseSettings(settings), ...(imageFromRepo && { imageFromRepo }) };
 }
 
 function fromFlags(flags: Record<string, unknown>): Entry[] {

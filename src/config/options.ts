@@ -1,4 +1,4 @@
-import type { Settings } from "./settings.js";
+import type { SettingsInput } from "./settings.js";
 
 /** How a setting is offered to people. Its type and limits are in settings.ts, which `--help` never loads. */
 export interface Option {
@@ -16,7 +16,7 @@ export interface Option {
   once?: true;
 }
 
-export type Key = keyof Settings;
+export type Key = keyof SettingsInput;
 
 /** Flags, variables, config keys and help all come from here. A new setting is one entry here and one in settings.ts. */
 export const OPTIONS: Record<Key, Option> = {

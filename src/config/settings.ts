@@ -46,7 +46,10 @@ export const settingsSchema = z.strictObject({
   patch: text("a path").optional(),
 });
 
-export type Settings = z.output<typeof settingsSchema>;
+export type Settings = z.output<typeof settingsSchema> & {
+  /** The repository's file chose `image`, so nothing in that image may widen the sandbox. */
+  imageFromRepo?: boolean;
+};
 export type SettingsInput = z.input<typeof settingsSchema>;
 
 /** Checks one value. `name` is what the user called it: a flag, a variable, or a key on a line of a file. */
