@@ -103,10 +103,12 @@ function commandFirst(args: readonly string[]): string[] {
 }
 
 function baseParser(): Argv {
-  return yargs()
+  // Every value is text to yargs, so its types say nothing. Its declarations lack this method.
+  const parser = yargs() as Argv & { usageConfiguration(options: object): Argv };
+  return parser
+    .usageConfiguration({ "hide-types": true })
     .scriptName("sandbox-agent")
     .detectLocale(false)
-    .usageConfiguration({ "hide-types": true })
     .version(VERSION)
     .alias("help", "h")
     .wrap(Math.min(process.stdout.columns || 100, 110))
