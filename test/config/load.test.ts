@@ -175,6 +175,12 @@ test("an image that the repository chose is marked as such, on a resume too", as
   const { warnings: _, ...stored } = await load({ repo });
   expect(stored.imageFromRepo).toBe(true);
   expect(await load({ repo, flags: { image: "mine" } })).not.toHaveProperty("imageFromRepo");
-  const resumed = await loadSettings({ flags: {}, env: { XDG_CONFIG_HOME: folder() }, repo: folder(), warn() {}, stored });
+  const resumed = await loadSettings({
+    flags: {},
+    env: { XDG_CONFIG_HOME: folder() },
+    repo: folder(),
+    warn() {},
+    stored,
+  });
   expect(resumed).toMatchObject({ image: "theirs", imageFromRepo: true });
 });
