@@ -1,4 +1,5 @@
 import { RunError } from "../../agent/errors.js";
+import { applyPatch, PatchRejected } from "../../check/patch.js";
 import { SCRATCH } from "../../sandbox/sandbox.js";
 import type { Grade } from "../records.js";
 import type { Grading } from "../task.js";
@@ -18,14 +19,11 @@ export async function grade(instance: Instance, grading: Grading): Promise<Grade
     const why = saved.output.toString().trim();
     throw new RunError("error", `Cannot run the evaluation script in ${instance.image}: ${why}`);
   }
-  if (patch.length > 0) {
-    const applied = await sandbox.exec(["git", "apply", "--whitespace=nowarn", "-"], {
-      stdin: patch,
-      signal,
-    });
-    if (applied.exitCode !== 0) {
-      return { passed: false, reason: "The patch does not apply.", output: applied.output.toString() };
-    }
+  try {
+    await applyPatch(sandbox, patch, signal);
+  } catch (error) {
+    if (!(error instanceof PatchRejected)) throw error;
+    return { passed: false, reason: "The patch does not apply.", output: error.message };
   }
 
   const { output, timedOut, flooded } = await runScript(grading);
