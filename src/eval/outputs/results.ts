@@ -1,11 +1,14 @@
-import { type AttemptPaths, attemptPaths } from "../layout.js";
+import { RunError } from "../../agent/errors.js";
+import { type AttemptPaths, attemptPaths, MANIFEST_FILE } from "../layout.js";
 import type { Attempt, Manifest } from "../records.js";
-import { readAttempt } from "../store.js";
+import { readAttempt, readManifest } from "../store.js";
 
 export interface Folder {
   dir: string;
   manifest: Manifest;
 }
+
+export type Shards = [Folder, ...Folder[]];
 
 /** One batch, in one folder or in its shards' folders. */
 export interface Results {
@@ -25,8 +28,14 @@ export interface Slot {
   record: Attempt | undefined;
 }
 
+export async function openFolder(dir: string): Promise<Folder> {
+  const manifest = await readManifest(dir);
+  if (manifest) return { dir, manifest };
+  throw new RunError("invalid", `${dir} has no ${MANIFEST_FILE}. Name a folder that \`eval --out\` wrote.`);
+}
+
 /** The folders must be one, or different shards of one batch. */
-export function resultsOf([first, ...others]: readonly [Folder, ...Folder[]]): Results {
+export function resultsOf([first, ...others]: Readonly<Shards>): Results {
   const folders = [first, ...others];
   const count = first.manifest.shard?.count ?? 1;
   const present = new Set(folders.map(({ manifest }) => manifest.shard?.index));
