@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Lane } from "./lane.js";
 import { LANE } from "./lane-scripts.js";
@@ -25,6 +26,8 @@ export class LanePool {
 
   constructor(private readonly container: Container) {
     this.lost = AbortSignal.any([container.lost, this.broken.signal]);
+    // Every overlapping call may listen.
+    setMaxListeners(0, this.lost);
     this.lost.addEventListener("abort", () => {
       for (const waiter of this.waiters.splice(0)) waiter.reject(this.lost.reason);
       for (const lane of this.lanes) lane.close();

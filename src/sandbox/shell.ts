@@ -65,9 +65,20 @@ export class Shell {
   }
 
   /** Starts a command with the shell's state, and leaves it running. */
-  startJob(command: string, log: JobLog, options: Pick<ShellOptions, "cwd" | "timeoutMs">): Job {
+  startJob(
+    command: string,
+    log: JobLog,
+    { cwd = this.cwd, timeoutMs }: Pick<ShellOptions, "cwd" | "timeoutMs">,
+  ): Job {
     return this.jobs.start(command, log, (control) =>
-      this.run(command, { ...options, ...control, persist: false, waitForChildren: true, throttle: true }),
+      this.run(command, {
+        ...control,
+        cwd,
+        timeoutMs,
+        persist: false,
+        waitForChildren: true,
+        throttle: true,
+      }),
     );
   }
 

@@ -1,7 +1,7 @@
 import { StringDecoder } from "node:string_decoder";
-import { stripVTControlCharacters } from "node:util";
 import { joinEnds } from "../agent/clip.js";
 import type { RedactingStream, Redactor } from "../agent/redactor.js";
+import { tidy } from "./tidy.js";
 
 const HEAD = 10_000;
 const TAIL = 20_000;
@@ -19,7 +19,7 @@ export class Output {
   private live = 0;
 
   constructor(
-    redactor: Redactor,
+    private readonly redactor: Redactor,
     private readonly onText?: (text: string) => void,
   ) {
     this.secrets = redactor.stream();
@@ -38,8 +38,10 @@ export class Output {
   /** What has come since the last time. */
   drain(): string {
     const { dropped } = this;
-    const head = tidy(dropped > 0 ? this.head : this.head + this.tail);
-    const tail = dropped > 0 ? tidy(this.tail) : "";
+    // Again, since colours may have broken up a secret.
+    const clean = (raw: string): string => this.redactor.text(tidy(raw));
+    const head = clean(dropped > 0 ? this.head : this.head + this.tail);
+    const tail = dropped > 0 ? clean(this.tail) : "";
     this.head = this.tail = "";
     this.dropped = 0;
     if (dropped === 0 && head.length <= HEAD + TAIL) return head;
@@ -60,14 +62,4 @@ export class Output {
       this.tail = this.tail.slice(-RAW);
     }
   }
-}
-
-/** The text as a terminal would leave it: no colours, and only the last drawing of a redrawn line. */
-function tidy(raw: string): string {
-  const lines = stripVTControlCharacters(raw).split("\n");
-  return lines
-    .map((line) => (line.includes("\r") ? (line.split("\r").findLast(Boolean) ?? "") : line))
-    .join("\n")
-    .replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\ufffd]+/g, "\ufffd")
-    .toWellFormed();
 }
