@@ -3,6 +3,7 @@ import { connectEngine } from "../../src/docker/engine.js";
 import { startPodman } from "../support/podman.js";
 import { engineTarget } from "./engine.js";
 import { conformance } from "./index.js";
+import { lifelineCases } from "./lifeline.js";
 
 let podman;
 let engine;
@@ -13,3 +14,7 @@ beforeAll(async () => {
 afterAll(() => podman?.stop());
 
 conformance(engineTarget(() => engine, "debian"));
+lifelineCases(
+  () => engine,
+  () => ({ DOCKER_HOST: podman.host }),
+);
