@@ -40,7 +40,7 @@ async function peakMegabytes(command: string, characters: number): Promise<numbe
     const env = { ...server.env, NODE_OPTIONS: `--require ${JSON.stringify(hook)}` };
     const flags = ["--repo", repo, "--image", IMAGES.debian, "--network", "none"];
     const { code, stderr } = await cli(["run", "Print a lot", ...flags], { env });
-    const { text = "" } = toolResults(server.requests[1])[0] ?? {};
+    const text = toolResults(server.requests[1])[0]?.text ?? "";
     const seen = text.length + Number(/(\d+) characters left out/.exec(text)?.[1] ?? 0);
     if (code !== 0 || seen < characters)
       throw new Error(`The run did not read it all:\n${stderr.slice(-2000)}`);

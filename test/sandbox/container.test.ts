@@ -18,9 +18,10 @@ async function derivedImage(script, changes: string[] = [], base = IMAGES.busybo
   });
   await container.start();
   await container.wait();
-  const { Id } = await container.commit({ changes: changes.join("\n") });
-  await container.remove();
-  onTestFinished(async () => void (await docker.getImage(Id).remove({ force: true })));
+  const { Id } = await container
+    .commit({ changes: [`LABEL ${RUN_LABEL}=test`, ...changes].join("\n") })
+    .finally(() => container.remove());
+  onTestFinished(() => docker.getImage(Id).remove({ force: true }));
   return Id;
 }
 

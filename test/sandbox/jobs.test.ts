@@ -68,6 +68,7 @@ test("jobs end with their sandbox", async () => {
   const brief = await testSandbox();
   const { bash, shell } = await toolsOn(brief);
   await bash("sleep 600", { background: true });
+  expect(shell.jobs.running()).toHaveLength(1);
   await brief.close();
   await eventually(() => shell.jobs.running()).toEqual([]);
 });

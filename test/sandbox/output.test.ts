@@ -14,7 +14,11 @@ function collect(data: string | Uint8Array, sizes = [65_536], onText?) {
 
 test("short text is unchanged, however it is cut", () => {
   const text = fc.string({ unit: fc.constantFrom("a", " ", "\t", "\n", "é", "中", "😀", "s3cr") });
-  fc.assert(fc.property(text, chunkSizes, (sent, sizes) => void expect(collect(sent, sizes)).toBe(sent)));
+  fc.assert(
+    fc.property(text, chunkSizes, (sent, sizes) => {
+      expect(collect(sent, sizes)).toBe(sent);
+    }),
+  );
 });
 
 test("any bytes give well-formed text with no control characters, however they are cut", () => {
