@@ -5,7 +5,7 @@ import { NO_USAGE, type Reply } from "../../src/agent/model.js";
 import { checkModel, createModel, hasPrice } from "../../src/models/index.js";
 import { priceOf } from "../../src/models/prices.js";
 import { replayModel } from "../../src/models/replay.js";
-import { tempFolder } from "../support/folders.js";
+import { folder } from "../support/folders.js";
 import { say } from "../support/messages-server.js";
 import { NEVER, setEnv, strictServer } from "./helpers.js";
 
@@ -15,7 +15,7 @@ test.each([
   [{ ANTHROPIC_BASE_URL: "localhost:1" }, /ANTHROPIC_BASE_URL must be/],
   [{ SANDBOX_AGENT_MODEL_IDLE_SECONDS: "soon" }, /IDLE_SECONDS must be/],
 ])("refuses a set-up that cannot work: %j", async (env, message) => {
-  await strictServer([], { env: { ANTHROPIC_CONFIG_DIR: await tempFolder(), ...env } });
+  await strictServer([], { env: { ANTHROPIC_CONFIG_DIR: folder(), ...env } });
   await expect(createModel({ provider: "anthropic" })).rejects.toMatchObject({
     status: "invalid",
     message: expect.stringMatching(message),
