@@ -1,0 +1,117 @@
+import { accessSync, constants, lstatSync, type Stats, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { each, type Folder, MAX_FILE_BYTES, orAbsent } from "./folder.js";
+import { type Ignores, ignoresOf } from "./ignore-rules.js";
+import { bytesOf, dirOf, isPlainPath, listOf, namesIn, parentsOf } from "./names.js";
+import type { Change, State, Version } from "./state.js";
+import { type Store, versionOf } from "./store.js";
+
+/** A change, and when the file was last touched. A deletion has no time. */
+export type Sighting = Change & { at?: number };
+
+/**
+ * Finds what changed in a folder of the host. Git compares it with an index of the start, which is never written
+ * again; the few files that differ are read here, where no link is followed, and remembered in `state.seen`.
+ */
+export class FolderTracker {
+  readonly #ignores: Ignores;
+
+  constructor(
+    readonly folder: Folder,
+    private readonly store: Store,
+    private readonly state: State,
+  ) {
+    this.#ignores = ignoresOf(state, state.secrets);
+  }
+
+  /** Makes the index, before a sandbox can write. What git could not take is left for the first scan. */
+  async begin(paths: readonly string[]): Promise<void> {
+    writeFileSync(join(this.store.dir, "rules"), bytesOf(`${this.state.rules.join("\n")}\n`));
+    const folders = [...new Set(paths.map(dirOf))];
+    const real = new Set(folders.filter((dir) => dir === "" || this.folder.stat(dir)?.isDirectory()));
+    const indexed: string[] = [];
+    this.state.seen = [];
+    await each(paths, (path) => {
+      if (real.has(dirOf(path)) && isIndexable(bytesOf(`${this.folder.root}/${path}`))) indexed.push(path);
+      else this.state.seen.push([path, null, ""]);
+    });
+    await this.#git(["update-index", "--add", "--remove", "-z", "--stdin"], listOf(indexed));
+  }
+
+  async scan(): Promise<Sighting[]> {
+    const [differing, others] = await Promise.all([
+      this.#git(["diff-files", "--raw", "-z", "--relative", "--ignore-submodules"]),
+      this.#git(["ls-files", "--others", "-z", `--exclude-from=${join(this.store.dir, "rules")}`]),
+    ]);
+    const known = new Map<string, [Version, string]>();
+    for (const path of namesIn(others)) known.set(path.replace(/\/$/, ""), [null, ""]);
+    const fields = namesIn(differing);
+    for (let index = 0; index < fields.length; index += 2) {
+      const [mode, , id] = (fields[index] ?? "").slice(1).split(" ");
+      known.set(fields[index + 1] ?? "", [`${mode} ${id}`, ""]);
+    }
+    for (const [path, version, stamp] of this.state.seen) known.set(path, [version, stamp]);
+    for (const path of this.state.secrets) known.delete(path);
+
+    const seen: State["seen"] = [];
+    const changes: Sighting[] = [];
+    const strange = new Set(namesIn(others).filter((path) => path.endsWith("/")));
+    await each(known, ([path, [before, lastStamp]]) => {
+      if (!isPlainPath(path)) return;
+      const stats = this.folder.stat(path);
+      // Git does not look into a new repository, even where a file was.
+      if (stats?.isDirectory() && (strange.has(`${path}/`) || this.#isNewRepository(path))) {
+        for (const inner of this.folder.walk(path, this.#ignores)) {
+          if (!known.has(inner)) known.set(inner, [null, ""]);
+        }
+      }
+      const stamp = stampOf(stats);
+      const after = stamp !== "" && stamp === lastStamp ? before : versionAt(this.folder, path, this.store);
+      seen.push([path, after, stamp]);
+      if (after !== before)
+        changes.push({ path, before, after, at: after === null ? undefined : stats?.ctimeMs });
+    });
+    this.state.seen = seen;
+    return changes;
+  }
+
+  #isNewRepository(path: string): boolean {
+    const known = this.state.repositories.some((repository) => repository.path === path);
+    return !known && this.folder.stat(`${path}/.git`) !== undefined;
+  }
+
+  #git(args: readonly string[], input?: Buffer): Promise<Buffer> {
+    const { root } = this.folder;
+    const top = resolve(
+      root,
+      ...parentsOf(`${this.state.prefix}/`)
+        .filter(Boolean)
+        .map(() => ".."),
+    );
+    return this.store.git(["-C", root, ...args], { input, env: { GIT_WORK_TREE: top } });
+  }
+}
+
+/** What is at a path now. Its content goes into `store`, if one is given. */
+export function versionAt(folder: Folder, path: string, store?: Store): Version {
+  const content = folder.read(path);
+  if (content) return store ? store.put(content) : versionOf(content);
+  const stats = folder.stat(path);
+  return stats?.isFile() ? `opaque ${stats.size}:${stats.mtimeMs}` : null;
+}
+
+/** Empty while a further write could leave the same stamp, which is for longer where times are whole seconds. */
+function stampOf(stats: Stats | undefined): string {
+  if (!stats || Date.now() - stats.ctimeMs < (stats.ctimeMs % 1000 === 0 ? 2500 : 50)) return "";
+  return [stats.ino, stats.size, stats.mode, stats.mtimeMs, stats.ctimeMs].join(":");
+}
+
+function isIndexable(file: Buffer): boolean {
+  const indexable = orAbsent(() => {
+    const stats = lstatSync(file);
+    if (stats.isSymbolicLink()) return true;
+    if (!(stats.mode & 0o004)) accessSync(file, constants.R_OK);
+    return stats.isFile() && stats.size <= MAX_FILE_BYTES;
+  });
+  return indexable ?? false;
+}

@@ -1,0 +1,54 @@
+import { readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import ignore from "ignore";
+import { orAbsent } from "./folder.js";
+import { git, unlessRefused } from "./git.js";
+import { child, isPlainPath } from "./names.js";
+import type { State } from "./state.js";
+
+/** Installed or generated in any project, whether or not it says so. */
+export const DEPENDENCY_FOLDERS = ["node_modules", ".venv", "site-packages", "__pycache__", ".pytest_cache"];
+export const BUILT_IN_RULES = DEPENDENCY_FOLDERS.map((name) => `${name}/`);
+
+/** Whether checkpoints leave out a path, unless git tracks it. */
+export type Ignores = (path: string, isFolder?: boolean) => boolean;
+
+/** The rules of the ignore file in `dir`, rewritten to mean the same from the top. */
+export function rulesOf(text: string, dir = ""): string[] {
+  const lines = text.replace(/^\ufeff/, "").split(/\r?\n/);
+  const rules = lines.filter((line) => /[^\s!/]/.test(line) && !line.startsWith("#"));
+  if (dir === "") return rules;
+  return rules.map((rule) => {
+    const [, not = "", pattern = ""] = /^(!?)(.*)$/s.exec(rule) ?? [];
+    const anchored = /\/./.test(pattern.trimEnd());
+    return `${not}${literalRule(dir)}/${anchored ? pattern.replace(/^\//, "") : `**/${pattern}`}`;
+  });
+}
+
+/** The rule that matches one path. A line cannot hold a line break, so any character stands for it. */
+export function literalRule(path: string): string {
+  return `/${path.replace(/[\\*?[]| $/g, "\\$&").replace(/[\r\n]/g, "?")}`;
+}
+
+/** `left` names files that are left out whatever the rules say. */
+export function ignoresOf(
+  { rules, prefix }: Pick<State, "rules" | "prefix">,
+  left: readonly string[] = [],
+): Ignores {
+  const matcher = ignore({ ignorecase: false, allowRelativePaths: true }).add(rules);
+  const never = new Set(left);
+  return (path, isFolder = false) =>
+    never.has(path) || !isPlainPath(path) || matcher.ignores(child(prefix, path) + (isFolder ? "/" : ""));
+}
+
+/** The rules that the user has for all their repositories. */
+export async function personalRules(): Promise<string[]> {
+  const { XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL } = process.env;
+  const env = { HOME: homedir(), XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL };
+  const named = await git(["config", "--includes", "--path", "core.excludesFile"], { env }).catch(
+    unlessRefused,
+  );
+  const file = named?.toString().trim() || join(XDG_CONFIG_HOME || join(homedir(), ".config"), "git/ignore");
+  return rulesOf(orAbsent(() => readFileSync(file, "utf8")) ?? "");
+}

@@ -1,0 +1,14 @@
+import type { Sandbox } from "../sandbox/sandbox.js";
+import type { Change } from "./state.js";
+
+/** How the sandbox and the host come to see the same files. */
+export interface Link {
+  attach(sandbox: Sandbox): Promise<void>;
+  /**
+   * Finds what changed since the last call, and gives `record` all that the sandbox may have done.
+   * `until` is when its tools stopped, if they ran. Gives the paths that are known to be the user's doing.
+   */
+  settle(record: (changes: Change[]) => Promise<void>, until?: number): Promise<string[]>;
+  /** What the user should know, one sentence each. */
+  notes(): string[];
+}

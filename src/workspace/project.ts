@@ -1,0 +1,149 @@
+import { mkdirSync, realpathSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { RunError } from "../agent/errors.js";
+import { stateHome } from "../runs/home.js";
+import { Folder, orAbsent } from "./folder.js";
+import { BUILT_IN_RULES, ignoresOf, literalRule, personalRules, rulesOf } from "./ignore-rules.js";
+import { TOP } from "./layout.js";
+import { bytesOf, child, dirOf, isPlainPath, isWithin, parentsOf, pathBeneath } from "./names.js";
+import { capture, gitDirOf, makeLive, narrow, topOf, trackedIn } from "./private-git.js";
+import { findSecrets } from "./secrets.js";
+import { newState, type State, stored } from "./state.js";
+import { pathsNamed, type Survey, surveyOf, unignored } from "./survey.js";
+
+/** Each costs a few mounts. */
+const MAX_REPOSITORIES = 300;
+
+/** What a folder holds, as a workspace opens on it. */
+export interface Project {
+  folder: Folder;
+  survey: Survey;
+  /** The files that checkpoints cover. */
+  covered: string[];
+  /** The orchestrator's own folders, if the user keeps them in there. */
+  ours: string[];
+}
+
+/** Looks at the user's folder for a new run, and gives each repository in it a private git directory. */
+export async function beginState(
+  runDir: string,
+  source: "mount" | "copy",
+  repo: string,
+  secretFiles: readonly string[],
+): Promise<[State, Project]> {
+  await rm(stored(runDir), { recursive: true, force: true });
+  mkdirSync(stored(runDir), { recursive: true, mode: 0o700 });
+  const state = newState(source, repo);
+  const folder = new Folder(repo);
+  const ours = oursIn(folder, runDir);
+  const [survey, personal] = await Promise.all([surveyOf(folder, ours), personalRules()]);
+  if (survey.repositories.length > MAX_REPOSITORIES) {
+    throw new RunError(
+      "invalid",
+      `${repo} holds over ${MAX_REPOSITORIES} git repositories. Name one with --repo.`,
+    );
+  }
+
+  const tracked: string[] = [];
+  const excludes: string[][] = [];
+  let outside: string[] = [];
+  for (const path of new Set(["", ...survey.repositories])) {
+    const top = path === "" ? topOf(repo) : join(repo, path);
+    if (top === undefined) continue;
+    const prefix = path === "" ? (pathBeneath(top, repo) ?? "") : "";
+    const start = gitDirOf(runDir, state.repositories.length, "start");
+    const { exclude, ...found } = await capture(top, start, path === "");
+    const { files, submodules } = await trackedIn(start);
+    const inside = (paths: string[]): string[] => relativeTo(prefix, paths).map((name) => child(path, name));
+    // A repository further up that tracks nothing here, such as one of dotfiles, is not this project's.
+    if (prefix !== "" && inside([...files, ...submodules]).length === 0) {
+      await rm(start, { recursive: true });
+      continue;
+    }
+    const above = parentsOf(`/${prefix}`).map((dir) => dir.slice(1));
+    const inherited = prefix === "" ? [] : above.flatMap((dir) => rulesIn(new Folder(top), dir));
+    if (prefix !== "") {
+      state.prefix = prefix;
+      outside = [...files, ...submodules].filter((name) => !isWithin(name, prefix));
+    }
+    excludes.push([...rulesOf(exclude), ...inherited]);
+    for (const name of inside(files)) tracked.push(name);
+    state.vacant.push(...inside(submodules).filter((dir) => !survey.repositories.includes(dir)));
+    state.repositories.push({ ...found, path, form: prefix === "" ? found.form : "above" });
+  }
+
+  const fromTop = (path: string): string => child(state.prefix, path);
+  state.secrets = findSecrets(folder, survey, secretFiles, new Set(tracked));
+  state.rules = [
+    ...BUILT_IN_RULES,
+    ...personal,
+    ...state.repositories.flatMap(({ path }, index) =>
+      rulesOf(excludes[index]?.join("\n") ?? "", path && fromTop(path)),
+    ),
+    ...pathsNamed(survey, (name) => name === ".gitignore").flatMap((file) =>
+      rulesOf(folder.text(file), fromTop(dirOf(file))),
+    ),
+    // A folder that is ignored, yet was named as the workspace, is covered.
+    ...parentsOf(`${state.prefix}/`).flatMap((dir) => (dir ? [`!${literalRule(dir)}/`] : [])),
+    ...ours.map((dir) => literalRule(fromTop(dir))),
+  ];
+  for (const [index, repository] of state.repositories.entries()) {
+    const base = repository.path && fromTop(repository.path);
+    const hidden = relativeTo(base, [...state.secrets, ...ours].map(fromTop)).map(literalRule);
+    const exclude = [...personal, ...(excludes[index] ?? []), ...hidden];
+    makeLive(runDir, index, repository, bytesOf(exclude.map((rule) => `${rule}\n`).join("")));
+    if (repository.form === "above") await narrow(gitDirOf(runDir, index, "live"), TOP, outside);
+  }
+  return [state, { folder, survey, ours, covered: coveredIn(survey, state, tracked) }];
+}
+
+/** Looks again, for a run that goes on: under the rules of its start, but with any new secret files. */
+export async function reopenProject(
+  runDir: string,
+  state: State,
+  folder: Folder,
+  secretFiles: readonly string[],
+): Promise<Project> {
+  const ours = oursIn(folder, runDir);
+  const survey = await surveyOf(folder, ours);
+  const known = new Set(state.steps.flatMap(({ changes }) => changes.map(({ path }) => path)));
+  for (const [index, { path, form }] of state.repositories.entries()) {
+    const { files } = await trackedIn(gitDirOf(runDir, index, "start"));
+    for (const name of relativeTo(form === "above" ? state.prefix : "", files)) known.add(child(path, name));
+  }
+  state.secrets = [...new Set([...state.secrets, ...findSecrets(folder, survey, secretFiles, known)])];
+  return { folder, survey, ours, covered: coveredIn(survey, state, known) };
+}
+
+export function oursIn({ root }: Folder, runDir: string): string[] {
+  const within = [stateHome(), runDir].map((dir) =>
+    pathBeneath(root, orAbsent(() => realpathSync(dir)) ?? dir),
+  );
+  if (within.includes("")) {
+    throw new RunError(
+      "invalid",
+      `Runs cannot be kept in ${root} itself. Set SANDBOX_AGENT_HOME to another folder.`,
+    );
+  }
+  const [home, run] = within;
+  return [home, run && !(home && isWithin(run, home)) ? run : undefined].filter((dir) => dir !== undefined);
+}
+
+function coveredIn(survey: Survey, state: State, tracked: Iterable<string>): string[] {
+  const covered = new Set([...tracked].filter(isPlainPath));
+  const ignores = ignoresOf(state, state.secrets);
+  for (const path of unignored(survey, (path, isFolder) => covered.has(path) || ignores(path, isFolder))) {
+    covered.add(path);
+  }
+  return [...covered];
+}
+
+function rulesIn(top: Folder, dir: string): string[] {
+  return rulesOf(top.text(child(dir, ".gitignore")), dir);
+}
+
+function relativeTo(dir: string, paths: readonly string[]): string[] {
+  if (dir === "") return [...paths];
+  return paths.filter((path) => path.startsWith(`${dir}/`)).map((path) => path.slice(dir.length + 1));
+}
