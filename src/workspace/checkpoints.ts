@@ -15,6 +15,9 @@ export class Checkpoints {
   /** Paths that changed while no tool was running, once one has. */
   readonly outside = new Set<string>();
   hasWorked = false;
+  /** Whether the agent has a job running in a workspace that nobody else writes. */
+  hasJobs = (): boolean => false;
+  #hadJobs = false;
   #queue: Promise<unknown> = Promise.resolve();
   #pulse?: NodeJS.Timeout;
   #sealed = false;
@@ -62,12 +65,14 @@ export class Checkpoints {
     const { state } = this;
     this.stop();
     if (this.#sealed) return;
+    const hadJobs = this.#hadJobs;
+    this.#hadJobs = this.hasJobs();
     const others: string[] = [];
     const record = async (changes: Change[]): Promise<void> => {
-      if (!state.unsettled) return changes.forEach(({ path }) => others.push(path));
-      await addStep(state.steps, this.store, { by: "agent", turn: state.turn + 1, changes });
-      state.unsettled = false;
-      state.turn += 1;
+      if (!state.unsettled && !hadJobs) return changes.forEach(({ path }) => others.push(path));
+      const turn = state.turn + Number(state.unsettled);
+      await addStep(state.steps, this.store, { by: "agent", turn, changes });
+      Object.assign(state, { turn, unsettled: false });
       await saveState(this.runDir, state);
     };
     const { seen, unsettled } = state;

@@ -15,7 +15,11 @@ export interface GitOptions {
 }
 
 /** Git ran, and said no. */
-export class GitRefused extends RunError {}
+export class GitRefused extends RunError {
+  constructor(readonly said: string) {
+    super("error", `git failed: ${said}`);
+  }
+}
 
 let program: string | undefined;
 
@@ -58,8 +62,8 @@ export async function git(args: readonly string[], { gitDir, input, env }: GitOp
   child.stdin.on("error", () => {}).end(input);
   const [code] = (await once(child, "close")) as [number | null];
   if (code === 0 && size <= MAX_OUTPUT) return Buffer.concat(chunks);
-  if (code) throw new GitRefused("error", `git failed on the run's checkpoints: ${said.trim()}`);
-  throw new RunError("error", "git was stopped at a checkpoint: it took over 10 minutes or gave over 1 GiB.");
+  if (code) throw new GitRefused(said.trim());
+  throw new RunError("error", "git was stopped: it took over 10 minutes or gave over 1 GiB.");
 }
 
 /** For a command whose failure is an answer, such as a merge that conflicts. */

@@ -4,9 +4,16 @@ import { join } from "node:path";
 import { RunError } from "../agent/errors.js";
 import { stateHome } from "../runs/home.js";
 import { Folder, orAbsent } from "./folder.js";
-import { BUILT_IN_RULES, ignoresOf, literalRule, personalRules, rulesOf } from "./ignore-rules.js";
+import {
+  BUILT_IN_RULES,
+  DEPENDENCY_FOLDERS,
+  ignoresOf,
+  literalRule,
+  personalRules,
+  rulesOf,
+} from "./ignore-rules.js";
 import { TOP } from "./layout.js";
-import { bytesOf, child, dirOf, isPlainPath, isWithin, parentsOf, pathBeneath } from "./names.js";
+import { baseOf, bytesOf, child, dirOf, isPlainPath, isWithin, parentsOf, pathBeneath } from "./names.js";
 import { capture, gitDirOf, makeLive, narrow, topOf, trackedIn } from "./private-git.js";
 import { findSecrets } from "./secrets.js";
 import { newState, type State, stored } from "./state.js";
@@ -75,6 +82,7 @@ export async function beginState(
 
   const fromTop = (path: string): string => child(state.prefix, path);
   state.secrets = findSecrets(folder, survey, secretFiles, new Set(tracked));
+  const virtualenvs = survey.dependencies.filter((dir) => !DEPENDENCY_FOLDERS.includes(baseOf(dir)));
   state.rules = [
     ...BUILT_IN_RULES,
     ...personal,
@@ -86,7 +94,7 @@ export async function beginState(
     ),
     // A folder that is ignored, yet was named as the workspace, is covered.
     ...parentsOf(`${state.prefix}/`).flatMap((dir) => (dir ? [`!${literalRule(dir)}/`] : [])),
-    ...ours.map((dir) => literalRule(fromTop(dir))),
+    ...[...ours, ...virtualenvs].map((dir) => literalRule(fromTop(dir))),
   ];
   for (const [index, repository] of state.repositories.entries()) {
     const base = repository.path && fromTop(repository.path);
@@ -116,7 +124,16 @@ export async function reopenProject(
   return { folder, survey, ours, covered: coveredIn(survey, state, known) };
 }
 
-export function oursIn({ root }: Folder, runDir: string): string[] {
+/** The folders of installed packages in which checkpoints cover nothing. */
+export function installedIn({ survey, covered }: Project): string[] {
+  return survey.dependencies.filter(
+    (dir) =>
+      !/^(__pycache__|\.pytest_cache|site-packages)$/.test(baseOf(dir)) &&
+      !covered.some((path) => isWithin(path, dir)),
+  );
+}
+
+function oursIn({ root }: Folder, runDir: string): string[] {
   const within = [stateHome(), runDir].map((dir) =>
     pathBeneath(root, orAbsent(() => realpathSync(dir)) ?? dir),
   );

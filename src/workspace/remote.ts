@@ -72,13 +72,7 @@ export class Remote {
       const seen = new Map<string, Content>();
       entries.end(output);
       for await (const entry of entries) {
-        const {
-          name,
-          type,
-          linkname,
-          mode = 0,
-          pax,
-        } = entry.header as typeof entry.header & { pax?: object };
+        const { name, type, linkname, mode, pax } = entry.header as typeof entry.header & { pax?: object };
         const raw = (text: string): Buffer => Buffer.from(text, pax ? "utf8" : "latin1");
         const bytes = await buffer(entry);
         const link = linkname ?? "";

@@ -4,7 +4,7 @@ import picomatch from "picomatch";
 import { RunError } from "../agent/errors.js";
 import type { Emit } from "../agent/events.js";
 import { type Folder, orAbsent } from "./folder.js";
-import { child, listed, pathBeneath } from "./names.js";
+import { baseOf, child, listed, pathBeneath } from "./names.js";
 import { pathsNamed, type Survey } from "./survey.js";
 
 const SECRET_FILES = [
@@ -31,6 +31,12 @@ function matcherOf(globs: readonly string[], folders: boolean): (path: string) =
   return (path) => matches(path.replace(/[\r\n]/g, " "));
 }
 
+/** Whether a path is one of the usual secret files, or matches one of the user's globs. */
+export function looksSecret(globs: readonly string[]): (path: string) => boolean {
+  const [usual, named] = [matcherOf(SECRET_FILES, false), matcherOf(globs, true)];
+  return (path) => (usual(path) && !TEMPLATE.test(baseOf(path))) || named(path);
+}
+
 /** The secret files that are not `known` to git or the agent. Where one is a link, it is the file that it leads to. */
 export function findSecrets(
   folder: Folder,
@@ -38,11 +44,8 @@ export function findSecrets(
   globs: readonly string[],
   known: ReadonlySet<string>,
 ): string[] {
-  const [usual, named] = [matcherOf(SECRET_FILES, false), matcherOf(globs, true)];
-  const found = pathsNamed(
-    survey,
-    (name, dir) => (usual(child(dir, name)) && !TEMPLATE.test(name)) || named(child(dir, name)),
-  );
+  const isSecret = looksSecret(globs);
+  const found = pathsNamed(survey, (name, dir) => isSecret(child(dir, name)));
   const secrets = new Set(
     found.flatMap((path) => fileBehind(folder, path)).filter((path) => !known.has(path)),
   );

@@ -12,7 +12,7 @@ import { gitPlacements, handOver, mountsFor, removeTree, rootOf } from "./layout
 import type { Link } from "./link.js";
 import { listed } from "./names.js";
 import { ASIDE, gitDirOf } from "./private-git.js";
-import { beginState, type Project, reopenProject } from "./project.js";
+import { beginState, installedIn, type Project, reopenProject } from "./project.js";
 import { hiddenOf, watchHidden } from "./secrets.js";
 import { loadState, newState, type State, saveState, stored } from "./state.js";
 import type { Store } from "./store.js";
@@ -38,6 +38,8 @@ export interface Place {
   readonly root: string;
   /** The folder of this machine that is mounted at `root`, if one is. */
   readonly hostDir: string | undefined;
+  /** The folders in `hostDir`, such as node_modules, that hold installed packages and nothing that git tracks. */
+  readonly dependencies: readonly string[];
   readonly owner: User;
   readonly mounts: readonly Mount[];
   /** What git needs outside `root`, besides read-only mounts. The sandbox's user can create these paths. */
@@ -67,6 +69,7 @@ export async function openSite(options: WorkspaceOptions, store: Store): Promise
     const place = {
       root: source.root,
       hostDir: undefined,
+      dependencies: [],
       owner: source.user,
       mounts: [],
       gitPaths: [],
@@ -123,10 +126,19 @@ async function openFolder(options: WorkspaceOptions, source: FolderSource, store
     ({ source }) => source.startsWith(`${project.folder.root}/`) && state.source === "mount",
   );
   const hostDir = state.streamed ? undefined : project.folder.root;
+  const dependencies = hostDir ? installedIn(project).filter((dir) => project.folder.stat(dir)) : [];
   return {
     state,
     project,
-    place: { root, hostDir, owner, mounts, gitPaths, facts: factsOf(state, hidden, absent, pinned) },
+    place: {
+      root,
+      hostDir,
+      dependencies,
+      owner,
+      mounts,
+      gitPaths,
+      facts: factsOf(state, hidden, absent, pinned),
+    },
     link: cargo
       ? streamLink({ runDir: stateDir, state, store, host, ready, cargo, covered: project.covered })
       : bindLink(host, ready, state.source === "mount"),

@@ -37,7 +37,13 @@ export function streamLink({ runDir, state, store, host, ready, cargo, covered }
   let tracker: SandboxTracker;
 
   async function sendGit(): Promise<void> {
-    for (const { source, target } of gitPlacements(runDir, state, root)) {
+    const placements = gitPlacements(runDir, state, root);
+    // An image that was saved after a setup has an earlier run's.
+    await remote.remove(
+      "/",
+      placements.map(({ target }) => target),
+    );
+    for (const { source, target } of placements) {
       if (statSync(source).isFile()) {
         await remote.send(new Folder(dirname(source)), [basename(source)], () => target);
         continue;

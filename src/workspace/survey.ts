@@ -19,7 +19,13 @@ export async function surveyOf(folder: Folder, skipped: readonly string[]): Prom
   const survey: Survey = { files: new Map([["", []]]), repositories: [], dependencies: [] };
   let count = 0;
   await each(survey.files, ([dir, names]) => {
-    for (const { name, isFolder } of folder.list(dir)) {
+    const entries = folder.list(dir);
+    // A virtualenv, whatever it is called.
+    if (dir !== "" && entries.some(({ name }) => name === "pyvenv.cfg")) {
+      survey.files.delete(dir);
+      return void survey.dependencies.push(dir);
+    }
+    for (const { name, isFolder } of entries) {
       const path = child(dir, name);
       if (name === ".git") survey.repositories.push(dir);
       else if (!isFolder) names.push(name);

@@ -18,6 +18,8 @@ export interface Workspace extends Place {
   readonly env: Readonly<Record<string, string>>;
   /** Puts the project into the sandbox, or checks that it is there. Rejects with `MountsRefused` if not. */
   attach(sandbox: Sandbox): Promise<void>;
+  /** In a copy or an image, what changes between turns while `running` holds is the agent's too. */
+  followJobs(running: () => boolean): void;
   /** Before every tool. Throws if a secret file is no longer hidden, as when an editor has replaced it. */
   checkHidden(): void;
   /** Before each tool that may change files. What changed since the last turn's tools is not the agent's. */
@@ -61,6 +63,9 @@ export async function openWorkspace(options: WorkspaceOptions): Promise<Workspac
     async attach(sandbox) {
       await link.attach(sandbox);
       attachedAt = Date.now();
+    },
+    followJobs(running) {
+      if (state.source !== "mount") checkpoints.hasJobs = running;
     },
     checkHidden: site.checkHidden,
     async beforeTools() {

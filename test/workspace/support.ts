@@ -1,7 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, expect } from "vitest";
+import { afterAll } from "vitest";
 import { openWorkspace } from "../../src/workspace/workspace.js";
 import { cli, startCli } from "../support/cli.js";
 import { IMAGES } from "../support/engine.js";
@@ -99,7 +99,7 @@ export async function opened(source, { spec = {}, stateDir = folder(), turn = 0,
 
   async function shell(script) {
     const { exitCode, output } = await sandbox.exec(["sh", "-ec", script]);
-    expect(exitCode, output.toString()).toBe(0);
+    if (exitCode !== 0) throw new Error(`Exit code ${exitCode}: ${output.toString()}`);
     return output.toString();
   }
   /** One turn. `during` is what the user does while its tool runs. */
