@@ -9,6 +9,13 @@ import type { Row } from "./report.js";
 
 const BYTES = 2 ** 30;
 
+/** In kilobytes. On Linux, maxRSS would include the peak of the process that started the command. */
+const RECORD_PEAK = `const fs = require("node:fs");
+process.on("exit", () => {
+  const own = process.platform === "linux" && /VmHWM:\\s*(\\d+)/.exec(fs.readFileSync("/proc/self/status", "utf8"));
+  fs.writeFileSync(__dirname + "/peak", own ? own[1] : String(process.resourceUsage().maxRSS));
+});`;
+
 export async function measure(): Promise<Row[]> {
   const baseline = await peakMegabytes("true", 0);
   const row = (work: string, measured: number): Row => ({
@@ -33,8 +40,7 @@ export async function measure(): Promise<Row[]> {
 async function peakMegabytes(command: string, characters: number): Promise<number> {
   const dir = mkdtempSync(join(tmpdir(), "sa-bench-"));
   const [repo, hook, peak] = [mkdtempSync(join(dir, "repo-")), join(dir, "hook.cjs"), join(dir, "peak")];
-  const record = `require("node:fs").writeFileSync(${JSON.stringify(peak)}, String(process.resourceUsage().maxRSS))`;
-  writeFileSync(hook, `process.on("exit", () => ${record});`);
+  writeFileSync(hook, RECORD_PEAK);
   const server = await startMessagesServer([call("bash", { command, timeout_s: 600 }), say("Done.")]);
   try {
     const env = { ...server.env, NODE_OPTIONS: `--require ${JSON.stringify(hook)}` };

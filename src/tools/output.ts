@@ -14,7 +14,7 @@ export class Output {
   private readonly decoder = new StringDecoder("utf8");
   private readonly secrets: RedactingStream;
   private head = "";
-  private tail = "";
+  private readonly tail = new Ring();
   private dropped = 0;
   private live = 0;
 
@@ -38,11 +38,12 @@ export class Output {
   /** What has come since the last time. */
   drain(): string {
     const { dropped } = this;
+    const rest = this.tail.take();
     // Again, since colours may have broken up a secret.
     const clean = (raw: string): string => this.redactor.text(tidy(raw));
-    const head = clean(dropped > 0 ? this.head : this.head + this.tail);
-    const tail = dropped > 0 ? clean(this.tail) : "";
-    this.head = this.tail = "";
+    const head = clean(dropped > 0 ? this.head : this.head + rest);
+    const tail = dropped > 0 ? clean(rest) : "";
+    this.head = "";
     this.dropped = 0;
     if (dropped === 0 && head.length <= HEAD + TAIL) return head;
     const start = head.slice(0, HEAD);
@@ -56,10 +57,34 @@ export class Output {
     this.live += text.length;
     const room = RAW - this.head.length;
     this.head += text.slice(0, room);
-    this.tail += text.slice(room);
-    if (this.tail.length > 2 * RAW) {
-      this.dropped += this.tail.length - RAW;
-      this.tail = this.tail.slice(-RAW);
+    if (text.length > room) this.dropped += this.tail.push(text.slice(room));
+  }
+}
+
+/** The latest text, as UTF-16 in one buffer. As strings, a flood would outlive collections and swell the heap. */
+class Ring {
+  private buffer: Buffer | undefined;
+  /** In characters, since it was last emptied. */
+  private written = 0;
+
+  /** Returns how many characters were pushed out. */
+  push(text: string): number {
+    this.buffer ??= Buffer.allocUnsafe(2 * RAW);
+    const before = Math.max(0, this.written - RAW);
+    for (let at = 0; at < text.length; ) {
+      const count = this.buffer.write(text.slice(at), 2 * (this.written % RAW), "utf16le") / 2;
+      at += count;
+      this.written += count;
     }
+    return Math.max(0, this.written - RAW) - before;
+  }
+
+  take(): string {
+    const { buffer, written } = this;
+    this.buffer = undefined;
+    this.written = 0;
+    if (!buffer) return "";
+    const end = 2 * (written % RAW);
+    return (written < RAW ? "" : buffer.toString("utf16le", end)) + buffer.toString("utf16le", 0, end);
   }
 }
