@@ -2,15 +2,22 @@ import type { EventOf } from "../../agent/events.js";
 import { colouredDiff } from "./diff.js";
 import { Excerpt } from "./excerpt.js";
 import { brief, clipped, counted, time } from "./format.js";
+import { outcomeOf } from "./outcome.js";
 import { plain } from "./safe.js";
 import type { Screen } from "./screen.js";
 
 const MAX_COMMAND_LINES = 8;
 const MAX_DIFF_LINES = 60;
+const MAX_NEW_FILE_LINES = 12;
+const MAX_DETAIL_LINES = 10;
 /** The argument that says what a call is about, the first that it has. */
-const SUBJECTS = ["command", "pattern", "path"];
-/** Arguments that the diff shows better. */
-const IN_DIFF = ["content", "old_text", "new_text"];
+const SUBJECTS = ["command", "pattern", "path", "action"];
+/** Arguments that the result shows better, by tool. */
+const IN_RESULT = new Map([
+  ["write_file", ["content"]],
+  ["edit_file", ["old_text", "new_text"]],
+  ["plan", ["steps"]],
+]);
 
 /** One tool call, from its heading to its result. Its events must have been through `plainValue`. */
 export class Call {
@@ -34,23 +41,34 @@ export class Call {
   }
 
   end(result?: EventOf<"tool_result">): void {
-    const { dim, red } = this.screen.colours;
-    this.screen.rest();
-    const lines = result?.text.trimEnd().split("\n") ?? [];
-    let outcome = "";
-    // A failure's last line says how it ended.
-    if (result?.is_error) outcome = brief(lines.pop() ?? "", 500);
-    else if (result?.name === "read_file" && lines.length > 1)
-      outcome = counted(lines.splice(0).length, "line");
-
-    if (result?.diff) this.#showDiff(result.diff);
-    else if (!this.#streamed) this.#output.add(lines.join("\n"));
+    const { screen } = this;
+    const { dim, red, yellow } = screen.colours;
+    screen.rest();
+    if (!result) return this.#output.end();
+    const { body, summary, warns, details = [] } = outcomeOf(result);
+    if (result.diff) this.#showDiff(result.diff);
+    else if (result.name === "plan" && !result.is_error)
+      screen.print(...body.map((line) => this.#step(line)));
+    else if (!this.#streamed) this.#output.add(body.join("\n"));
     this.#output.end();
 
-    if (!result) return;
-    const took = result.duration_ms >= 1000 ? time(result.duration_ms) : "";
-    const parts = [result.is_error ? red(`✗ ${outcome}`) : outcome && dim(outcome), took && dim(took)];
-    if (parts.some(Boolean)) this.screen.print(`  ${dim("└")} ${parts.filter(Boolean).join(dim(" · "))}`);
+    const said = brief(summary, 500);
+    const parts = [
+      result.is_error ? red(`✗ ${said}`) : warns ? yellow(`! ${said}`) : said && dim(said),
+      result.duration_ms >= 1000 && dim(time(result.duration_ms)),
+    ].filter(Boolean);
+    if (parts.length > 0) screen.print(`  ${dim("└")} ${parts.join(dim(" · "))}`);
+    const rows = this.#limited(details, MAX_DETAIL_LINES);
+    screen.print(...rows.map((line) => dim(`    ${line.replaceAll("\t", "  ")}`.trimEnd())));
+  }
+
+  /** One line of `formatPlan`, as a checklist. */
+  #step(line: string): string {
+    const { bold, cyan, dim, green } = this.screen.colours;
+    const [, box, step = line] = /^\[(.)\] (.*)/.exec(line) ?? [];
+    if (box === "x") return `  ${green("✓")} ${dim(step)}`;
+    if (box === ">") return `  ${cyan("▶")} ${bold(step)}`;
+    return box ? `  ○ ${step}` : dim(`  │ ${step}`);
   }
 
   #heading(name: string, input: unknown): string[] {
@@ -60,14 +78,16 @@ export class Call {
       (field) => typeof field?.[1] === "string",
     );
     const others = fields
-      .filter((field) => field !== subject && /^\w+$/.test(field[0]) && !IN_DIFF.includes(field[0]))
+      .filter(
+        (field) => field !== subject && /^\w+$/.test(field[0]) && !IN_RESULT.get(name)?.includes(field[0]),
+      )
       .map(
         ([key, value]) =>
           `${key}=${brief(typeof value === "string" ? value : plain(JSON.stringify(value)), 60)}`,
       );
     const [first = "", ...more] = ((subject?.[1] ?? "") as string).trim().split("\n");
     const title = [
-      bold(brief(name, 80)),
+      bold(brief(name.replace(/^mcp__(.+?)__/, "$1 › "), 80)),
       clipped(first, 1000),
       others.length > 0 && dim(clipped(others.join(" "), 200)),
     ];
@@ -79,7 +99,8 @@ export class Call {
 
   #showDiff(diff: string): void {
     const { colours } = this.screen;
-    const lines = colouredDiff(this.#limited(diff.trimEnd().split("\n"), MAX_DIFF_LINES), colours);
+    const max = diff.startsWith("@@ -0,0 ") ? MAX_NEW_FILE_LINES + 1 : MAX_DIFF_LINES;
+    const lines = colouredDiff(this.#limited(diff.trimEnd().split("\n"), max), colours);
     this.screen.print(...lines.map((line) => `  ${colours.dim("│")} ${line}`.trimEnd()));
   }
 
