@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { CALL_VARIABLE } from "./lane.js";
+import { randomUUID } from "node:crypto";
 import { inWorkspace } from "./lanes.js";
 import { sh } from "./quote.js";
 import type { ExecResult, Sandbox } from "./sandbox.js";
@@ -22,31 +22,46 @@ const READ = `[ -e "$1" ] || exit 90; [ -d "$1" ] && exit 91; [ -f "$1" ] || exi
 tail -n "+$3" <"$1" 2>/dev/null | head -c "$2"`;
 
 /**
- * The new content is staged whole and then renamed, so a full disk or a kill leaves the old content. Where a
- * rename would lose something (a hard link, another owner), the file is backed up and written in place.
+ * Finds the file behind `$1` and where to stage it. `fail` undoes however much of write `$2` was done.
+ * Links are followed one by one, since BusyBox's `readlink -f` misplaces the target of a dangling one.
  */
-const WRITE = `file=$1 size=$2
-if [ -L "$file" ]; then file=$(readlink -f "$file" && echo .) || exit 90; file=\${file%??}; fi
-dir=\${file%/*}/
+const PREPARE = `file=$1 hops=0
+while [ -L "$file" ]; do
+  [ $((hops += 1)) -le 40 ] && link=$(readlink "$file" && echo .) || exit 90
+  case $link in /*) file=\${link%??} ;; *) file=\${file%/*}/\${link%??} ;; esac
+done
+dir=\${file%/*}/ old=
 if [ -e "$file" ]; then
   [ -d "$file" ] && exit 91; [ -f "$file" ] || exit 92; [ -w "$file" ] || exit 94
   old=1; [ -w "$dir" ] || { dir=/tmp/; old=shared; }
-else
-  old=; [ -d "$dir" ] || mkdir -p "$dir" || exit 1
 fi
-new=$dir.sandbox-agent-$${CALL_VARIABLE}.tmp
-fail() { rm -f "$new" "$new.old"; exit 1; }
-if [ $# = 3 ]; then printf %s "$3"; else cat; fi >"$new" || fail
-set -- $(stat -c '%s %a %h:%u:%g' "$new" \${old:+"$file"})
+new=$dir.sandbox-agent-$2.tmp
+fail() {
+  rm -f "$new"
+  [ -e "$new.begun" ] && ! cat "$new.old" >"$file" && { echo "the old content is in $new.old"; exit 1; }
+  rm -f "$new.begun" "$new.old"; exit 1
+}`;
+
+/**
+ * The new content is staged whole and then renamed, so a full disk or a kill leaves the old content. Where a
+ * rename would lose something (a hard link, another owner), the file is backed up and written in place.
+ */
+const WRITE = `${PREPARE}
+size=$3
+[ -d "$dir" ] || mkdir -p "$dir" || exit 1
+[ -w "$dir" ] || exit 94
+if [ $# = 4 ]; then printf %s "$4"; else cat; fi >"$new" || { echo "the disk may be full"; fail; }
+set -- $(exec stat -c '%s %a %h:%u:%g' "$new" \${old:+"$file"})
 [ "$1" = "$size" ] || { echo "the content arrived incomplete"; fail; }
 if [ ! "$old" ]; then mv -f "$new" "$file" || fail; echo created; exit 0; fi
 if [ "$old" = 1 ] && [ "$3" = "$6" ]; then
   { [ "$2" = "$5" ] || chmod "$5" "$new"; } && mv -f "$new" "$file" || fail; exit 0
 fi
-cat "$file" >"$new.old" || fail
-cat "$new" >"$file" && exec rm -f "$new" "$new.old"
-rm -f "$new"; cat "$new.old" >"$file" && fail
-echo "the old content is in $new.old"; exit 1`;
+cat "$file" >"$new.old" && true >"$new.begun" && cat "$new" >"$file" || fail
+exec rm -f "$new.begun" "$new" "$new.old"`;
+
+const UNDO = `${PREPARE}
+fail`;
 
 type Files = Pick<Sandbox, "root" | "exec">;
 
@@ -67,7 +82,7 @@ export async function readFile(
   return { bytes: output.subarray(0, maxBytes), truncated: output.length > maxBytes };
 }
 
-/** Takes no signal: a write is brief, and killing one would leave its staged copy behind. */
+/** Takes no signal: a write is brief, and is better finished than undone. */
 export async function writeFile(
   sandbox: Files,
   path: string,
@@ -77,8 +92,11 @@ export async function writeFile(
   // Short text travels with the script, which saves a round trip and three processes.
   const inline = bytes.length <= MAX_INLINE && !bytes.includes(0) && isUtf8(bytes);
   const content = inline ? [Buffer.from(bytes).toString()] : [];
-  const argv = sh(WRITE, resolvePath(sandbox, path), String(bytes.length), ...content);
+  const which = [resolvePath(sandbox, path), randomUUID()];
+  const argv = sh(WRITE, ...which, String(bytes.length), ...content);
   const written = await sandbox.exec(argv, { cwd: "/", stdin: inline ? undefined : bytes });
+  // It was killed, so it could not tidy up.
+  if (written.exitCode > 128) await sandbox.exec(sh(UNDO, ...which), { cwd: "/" });
   return { created: outputOf(written, path, "write").includes("created") };
 }
 

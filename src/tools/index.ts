@@ -1,5 +1,6 @@
 import { bashTool } from "./bash.js";
 import { editFileTool } from "./edit-file.js";
+import { jobTool } from "./job.js";
 import { listDirectoryTool } from "./list-directory.js";
 import { outlineTool } from "./outline.js";
 import { planTool } from "./plan.js";
@@ -15,6 +16,7 @@ export const BUILTIN_TOOLS: readonly BuiltinTool[] = [
   editFileTool,
   listDirectoryTool,
   searchTool,
+  jobTool,
   outlineTool,
   planTool,
 ];

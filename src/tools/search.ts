@@ -1,5 +1,4 @@
 import { z } from "zod";
-import { clipLine } from "../agent/clip.js";
 import { outputOf, resolvePath } from "../sandbox/files.js";
 import { sh } from "../sandbox/quote.js";
 import { BULKY, showName } from "./list-directory.js";
@@ -18,7 +17,7 @@ const SEARCH = `[ -e "$1" ] || exit 90; [ -d "$1" ] || [ -f "$1" ] || exit 92
 path=$2 pattern=$3 glob=$4 posix=$5 flags=$6; shift 6
 first() { head -n ${MAX_MATCHES + 1} 2>/dev/null | cut -b 1-${MAX_RAW_LINE}; }
 if command -v rg >/dev/null; then
-  set -- --no-config \${glob:+"--glob=$glob"} ${BULKY.map((name) => `'--glob=!${name}'`).join(" ")} -e "$pattern"
+  set -- --no-config --crlf \${glob:+"--glob=$glob"} ${BULKY.map((name) => `'--glob=!${name}'`).join(" ")} -e "$pattern"
   rg "$@" /dev/null; [ $? = 2 ] && exit 2
   rg "$@" -Hn --no-heading --hidden --no-require-git --sort path -- "$path" 2>/dev/null | first
 else
@@ -48,7 +47,7 @@ export const searchTool = builtinTool({
       resolvePath(sandbox, path),
       start,
       pattern,
-      glob,
+      unanchored(glob),
       posixPattern(caseless ? pattern.slice(4) : pattern),
       caseless ? "-HInEi" : "-HInE",
       ...findTests(glob),
@@ -67,18 +66,27 @@ export const searchTool = builtinTool({
 function matchesIn(output: string, start: string): string[] {
   const prefix = start === "." ? "./" : start.replace(/\/+$/, "");
   const records = `\n${output}`.split(`\n${prefix}`).slice(1);
-  return records.flatMap((record) => {
-    const [, name, rest] = /^([^]*?)(:\d+:[^\n]*)/.exec(record) ?? [];
-    if (rest === undefined || rest.includes("\0")) return [];
-    return showName(`${prefix}${name}`.replace(/^\.\//, "")) + clipLine(rest.replace(/\r$/, ""), MAX_LINE);
+  const matches = records.flatMap((record) => {
+    const [, name, rest] = /^([^]*?)(:\d+:[^\r\n]*)/.exec(record) ?? [];
+    // BusyBox's grep cannot tell a binary file.
+    if (rest === undefined || /[\0-\x08]/.test(rest)) return [];
+    const text = rest.length > MAX_LINE ? `${rest.slice(0, MAX_LINE).toWellFormed()}…` : rest;
+    return { name: showName(`${prefix}${name}`.replace(/^\.\//, "")), text };
   });
+  matches.sort((a, b) => Number(a.name > b.name) - Number(a.name < b.name));
+  return matches.map(({ name, text }) => name + text);
+}
+
+/** ripgrep ties a glob with a slash to the root, though it may be meant from the path searched. */
+function unanchored(glob: string): string {
+  return glob.includes("/") ? glob.replace(/^(!?)(\.?\/)?/, "$1**/") : glob;
 }
 
 /** Respells the common parts of a ripgrep pattern that POSIX lacks. */
 function posixPattern(pattern: string): string {
-  return pattern.replace(/\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|\\.|\(\?:/g, (part) => {
+  return pattern.replace(/\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|\\.|\(\?:|\$/g, (part) => {
     if (part.startsWith("[")) return part.replace(/\\[dsw]/g, (escape) => CLASSES[escape] ?? escape);
-    return { "\\d": "[0-9]", "\\D": "[^0-9]", "\\t": "\t", "(?:": "(" }[part] ?? part;
+    return { "\\d": "[0-9]", "\\D": "[^0-9]", "\\t": "\t", "(?:": "(", $: "\r?$" }[part] ?? part;
   });
 }
 
