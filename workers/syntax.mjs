@@ -47,15 +47,16 @@ function definition(node, body) {
     parent && KEYWORDS.includes(parent.type) && parent.startPosition.row === startPosition.row;
   // Annotations on the lines above the name are left out.
   const below = name && name.startPosition.row > startPosition.row;
+  // So are comments between the head and the body.
+  let head = body?.previousSibling;
+  while (head?.isExtra) head = head.previousSibling;
   return {
     start: startIndex,
     end: endIndex,
     firstLine: startPosition.row + 1,
     lastLine: endPosition.row + (endPosition.column > 0 ? 1 : 0),
     headStart: below ? name.startIndex - name.startPosition.column : (keyworded ? parent : node).startIndex,
-    // A comment before Python's first statement is not part of the body.
-    headEnd: (node.children.find((child) => child?.isExtra && child.nextSibling?.id === body?.id) ?? body)
-      ?.startIndex,
+    headEnd: head?.endIndex ?? body?.startIndex,
   };
 }
 

@@ -1,5 +1,5 @@
 import type { McpServer } from "../config/mcp.js";
-import { CALL_VARIABLE } from "../sandbox/lane.js";
+import { CALL_VARIABLE } from "../sandbox/lane-scripts.js";
 import { inWorkspace } from "../sandbox/lanes.js";
 import { quote } from "../sandbox/quote.js";
 import type { Shell } from "../sandbox/shell.js";

@@ -17,7 +17,9 @@ const PROBLEMS: Record<number, string> = {
   95: "is not a folder",
 };
 
-const READ = `[ -e "$1" ] || exit 90; [ -d "$1" ] && exit 91; [ -f "$1" ] || exit 92; [ -r "$1" ] || exit 93
+/** Here and below, the C locale spares each program from loading another. */
+const READ = `export LC_ALL=C
+[ -e "$1" ] || exit 90; [ -d "$1" ] && exit 91; [ -f "$1" ] || exit 92; [ -r "$1" ] || exit 93
 [ "$3" = 1 ] && exec head -c "$2" <"$1"
 tail -n "+$3" <"$1" 2>/dev/null | head -c "$2"`;
 
@@ -25,7 +27,7 @@ tail -n "+$3" <"$1" 2>/dev/null | head -c "$2"`;
  * Finds the file behind `$1` and where to stage it. `fail` undoes however much of write `$2` was done.
  * Links are followed one by one, since BusyBox's `readlink -f` misplaces the target of a dangling one.
  */
-const PREPARE = `file=$1 hops=0
+const PREPARE = `export LC_ALL=C; file=$1 hops=0
 while [ -L "$file" ]; do
   [ $((hops += 1)) -le 40 ] && link=$(readlink "$file" && echo .) || exit 90
   case $link in /*) file=\${link%??} ;; *) file=\${file%/*}/\${link%??} ;; esac

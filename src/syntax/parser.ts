@@ -22,7 +22,7 @@ export interface Definition {
   firstLine: number;
   lastLine: number;
   headStart: number;
-  /** Where its body starts, if it has one. */
+  /** Missing if it has no body. */
   headEnd: number | undefined;
 }
 

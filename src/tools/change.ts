@@ -1,13 +1,12 @@
-import { structuredPatch } from "diff";
 import { clipLine } from "../agent/clip.js";
 import type { ToolOutput } from "../agent/tool.js";
 import { writeFile } from "../sandbox/files.js";
 import { newFault } from "../syntax/check.js";
 import { decode, numbered } from "./encoding.js";
+import { hunks } from "./hunks.js";
 import type { ToolEnv } from "./tool.js";
 
 export const MAX_FILE = 16 * 1024 * 1024;
-const MAX_DIFFED = 2 * 1024 * 1024;
 
 export interface Change {
   path: string;
@@ -36,7 +35,7 @@ export async function applyChange(
   if (!fault) return { text: report(created), diff };
   const first = Math.max(fault.line - 2, 1);
   const lines = redactor
-    .text(newText)
+    .text(newText.trimEnd())
     .split(/\r?\n/, fault.line + 2)
     .slice(first - 1);
   const excerpt = numbered(
@@ -58,21 +57,4 @@ function refuseLostSecret(oldText: string, shown: string, newText: string): void
       `${standIn} stands for a value that you cannot see. Nothing was written. Edit around it.`,
     );
   }
-}
-
-function hunks(before: string, after: string): string | undefined {
-  if (before.length + after.length > MAX_DIFFED) return undefined;
-  if (before === "") return addition(after);
-  const patch = structuredPatch("", "", before, after, "", "", { context: 2, timeout: 250 });
-  return patch?.hunks
-    .flatMap((hunk) => [
-      `@@ -${hunk.oldStart},${hunk.oldLines} +${hunk.newStart},${hunk.newLines} @@`,
-      ...hunk.lines,
-    ])
-    .join("\n");
-}
-
-function addition(text: string): string | undefined {
-  const lines = text.replace(/\n$/, "").split("\n");
-  return text ? [`@@ -0,0 +1,${lines.length} @@`, ...lines].join("\n+") : undefined;
 }

@@ -132,7 +132,9 @@ export function fileCases(target: Target) {
   });
 
   test("a full disk leaves the old content, and nothing else", async () => {
-    onTestFinished(async () => void (await sh("rm -rf /dev/shm/full")));
+    onTestFinished(async () => {
+      await sh("rm -rf /dev/shm/full");
+    });
     await sh("mkdir /dev/shm/full; cd /dev/shm/full; echo old >plain; echo old >linked; ln linked other");
     await sh("head -c 100000000 /dev/zero >/dev/shm/full/filler 2>/dev/null; true");
     for (const size of [20_000, 200_000]) {
@@ -185,9 +187,9 @@ export function fileCases(target: Target) {
     };
     for (const [name, answer] of Object.entries(answers)) {
       const path = `${dir}/${name}.py`;
-      expect(await read(path), name).toMatchObject(failure(answer));
-      expect(await edit(path, "a", "b"), name).toMatchObject(failure(answer));
-      expect(await tools.call("outline", { path }), name).toMatchObject(failure(answer));
+      expect(await read(path)).toMatchObject(failure(answer));
+      expect(await edit(path, "a", "b")).toMatchObject(failure(answer));
+      expect(await tools.call("outline", { path })).toMatchObject(failure(answer));
     }
     for (const name of ["fifo", "zero", "folder", "loop"]) {
       expect(await write(`${dir}/${name}.py`, "x")).toMatchObject(failure(answers[name]));
@@ -196,7 +198,9 @@ export function fileCases(target: Target) {
   });
 
   test("a 2 GB log gives its first page, and is too large to edit", async () => {
-    onTestFinished(async () => void (await sh("rm -f huge.log")));
+    onTestFinished(async () => {
+      await sh("rm -f huge.log");
+    });
     await sh(
       "yes entry | head -c 1000000 >huge.log; dd if=/dev/null of=huge.log bs=1048576 seek=2048 2>/dev/null",
     );

@@ -118,7 +118,7 @@ export function findingCases(target: Target) {
       test("the path may be the root, a file, a link, absolute, or a bulky folder", async () => {
         const match = "a.ts:2:let other;";
         for (const path of [undefined, "", ".", "./", "project/", "project/src/a.ts"]) {
-          expect(await search("other", { path }), path).toEqual([`project/src/${match}`]);
+          expect(await search("other", { path })).toEqual([`project/src/${match}`]);
         }
         expect(await search("other", { path: "project/link" })).toEqual([`project/link/${match}`]);
         expect(await search("other", { path: "/workspace/project" })).toEqual([

@@ -17,7 +17,7 @@ export function filesOf(tools: Tools) {
     get: (path) => run('cat <"$1"', [path]),
     sh: async (script, ...args) => (await run(script, args)).toString().trim(),
     /** A new folder in the workspace, with these files. */
-    async tree(files = {}) {
+    tree: async (files = {}) => {
       const dir = randomUUID().slice(0, 8);
       await run('mkdir "$1"', [dir]);
       for (const [path, content] of Object.entries(files)) await put(`${dir}/${path}`, content);
