@@ -1,5 +1,4 @@
 import { randomUUID } from "node:crypto";
-import { expect } from "vitest";
 import { sh } from "../../src/sandbox/quote.js";
 import type { Tools } from "./target.js";
 
@@ -7,7 +6,7 @@ import type { Tools } from "./target.js";
 export function filesOf(tools: Tools) {
   async function run(script: string, args: string[] = [], stdin?: Buffer) {
     const { exitCode, output } = await tools.sandbox.exec(sh(script, ...args), { stdin });
-    expect(exitCode, output.toString()).toBe(0);
+    if (exitCode !== 0) throw new Error(`${script} failed: ${output.toString()}`);
     return output;
   }
   const put = (path, content) =>
