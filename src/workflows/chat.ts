@@ -1,3 +1,4 @@
+import { clip } from "../agent/clip.js";
 import { compact } from "../agent/compaction.js";
 import { RunError } from "../agent/errors.js";
 import { checkedTask } from "../config/task.js";
@@ -6,6 +7,8 @@ import type { Session } from "./session.js";
 /** A session that outlasts its messages: one that fails or is interrupted leaves the conversation whole. */
 export class Chat {
   #current?: AbortController;
+  /** The turns that had been taken before each message. */
+  readonly #starts: number[] = [];
 
   constructor(readonly session: Session) {}
 
@@ -13,6 +16,7 @@ export class Chat {
   say(text: string): Promise<void> {
     return this.#attempt(async (signal) => {
       this.session.renewBudget();
+      this.#starts.push(this.session.parts.history.turns);
       await this.session.work(checkedTask(text), { signal });
     });
   }
@@ -27,7 +31,27 @@ export class Chat {
     });
   }
 
-  async undo(): Promise<void> {}
+  /** Takes back the changes of the last message that made any. */
+  undo(): Promise<void> {
+    const { station, emit } = this.session.parts;
+    return this.#attempt(async () => {
+      for (let turn = this.#starts.at(-1); turn !== undefined; turn = this.#starts.at(-1)) {
+        const { changed } = await station.workspace.rewind(turn);
+        this.#starts.pop();
+        if (changed.length === 0) continue;
+        const paths = clip(changed.map(({ path }) => path).join(", "), 2000);
+        return emit({
+          type: "message",
+          from: "orchestrator",
+          text: `The user took back your last changes to ${paths}.`,
+        });
+      }
+      this.#tell(
+        "info",
+        "There is nothing to take back from this chat. `sandbox-agent undo` reaches earlier turns.",
+      );
+    });
+  }
 
   interrupt(): void {
     this.#current?.abort(new RunError("interrupted", "Interrupted. The conversation is kept."));

@@ -5,6 +5,7 @@ import type { Backend } from "../backend/backend.js";
 import { JOURNAL_FILE } from "../runs/journal.js";
 import { liveRunIds } from "../runs/live.js";
 import { isLive, runIds, runsDir } from "../runs/store.js";
+import { onlyCopyOf, removeWorkspace } from "../workspace/stored.js";
 
 /** Something that `prune` may remove. */
 export interface Leftover {
@@ -29,7 +30,17 @@ export async function oldRuns(before: number): Promise<Leftover[]> {
     const dir = join(runsDir(), id);
     const { mtimeMs } = await stat(join(dir, JOURNAL_FILE)).catch(() => stat(dir));
     if (mtimeMs >= before || isLive(dir)) continue;
-    found.push({ name: `run ${id}`, remove: () => rm(dir, { recursive: true, force: true }) });
+    const held = await onlyCopyOf(dir).catch((error: unknown) => [
+      `work that cannot be read (${messageOf(error)})`,
+    ]);
+    found.push({
+      name: `run ${id}`,
+      keptBecause: held.length > 0 ? `it holds ${held.join(" and ")}.` : undefined,
+      async remove() {
+        removeWorkspace(dir);
+        await rm(dir, { recursive: true, force: true });
+      },
+    });
   }
   return found;
 }

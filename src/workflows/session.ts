@@ -117,6 +117,7 @@ export class Session {
     return {
       specs: toolbox.specs,
       async dispatch(call, context) {
+        workspace.checkHidden();
         const outcome = await toolbox.dispatch(call, context);
         const notes = network.takeNotes().map((note) => `[${note}]`);
         return { ...outcome, text: [outcome.text, ...notes].join("\n") };

@@ -107,6 +107,7 @@ async function open(options: StationOptions, transfer: "bind" | "stream"): Promi
     own({ close: () => closeBoth(network, sandbox) });
     await workspace.attach(sandbox);
     const shell = await Shell.start(sandbox, signal);
+    workspace.followJobs(() => shell.jobs.running().length > 0);
     const attached = network.attach(sandbox, spec);
     // Whoever needs the network first hears of a failure.
     attached.catch(() => {});

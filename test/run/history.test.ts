@@ -90,3 +90,17 @@ test("`doctor` passes on a good set-up, and names each problem of a bad one", as
     ["engine", "model"],
   ]);
 });
+
+test("`prune` keeps a run that holds the only copy of some work, unless forced", async () => {
+  const { json } = await scene([bash("touch made"), say("Done.")]);
+  const name = `run ${(await json(["run", "Go", "--copy"])).result.run_id}`;
+  expect((await json(["prune", "--older-than", "0"])).events).toContainEqual({
+    type: "kept",
+    name,
+    reason: expect.stringContaining("not applied"),
+  });
+  expect((await json(["prune", "--older-than", "0", "--force"])).events).toContainEqual({
+    type: "removed",
+    name,
+  });
+});
