@@ -20,8 +20,10 @@ export interface ImageDetails extends Image {
 export interface BuildRequest {
   /** A folder of this machine. What its .dockerignore names is left out, and a symlink is sent as a symlink. */
   context: string;
-  /** A file of this machine. One that is inside the context may not be a symlink that leads out of it. */
+  /** A file of this machine. */
   dockerfile: string;
+  /** An untrusted folder, the context by default. No symlink in it is followed out of it. */
+  confine?: string;
   buildArgs?: Readonly<Record<string, string>>;
   /** The stage to stop at. */
   target?: string;
@@ -33,6 +35,8 @@ export interface BuildRequest {
 export interface OwnImage {
   id: string;
   names: readonly string[];
+  /** In milliseconds since the epoch. */
+  created: number;
   labels: Readonly<Record<string, string>>;
 }
 
@@ -67,6 +71,6 @@ export function localImages({ local }: Images, need: string): LocalImages {
   throw new RunError(
     "invalid",
     `${need} needs an image to be built, and this back end only runs images from a registry. ` +
-      "Make one with `sandbox-agent image build --tag NAME --push`, and name it with --image.",
+      "Make one with `sandbox-agent image build --dockerfile FILE --tag NAME --push`, and name it with --image.",
   );
 }

@@ -33,7 +33,8 @@ interface Member {
 export async function readContext(request: BuildRequest, signal: AbortSignal): Promise<BuildContext> {
   try {
     const root = await realpath(request.context);
-    const read = (path: string): Promise<string | undefined> => readWithin(request.context, root, path);
+    const read = (path: string): Promise<string | undefined> =>
+      readWithin(request.confine ?? request.context, path);
     const dockerfile = await read(request.dockerfile);
     if (dockerfile === undefined) throw new Error("there is no such file");
     const rules =
@@ -65,7 +66,8 @@ export async function readContext(request: BuildRequest, signal: AbortSignal): P
 }
 
 /** Whoever could write the context may have left a symlink to a file of this machine. */
-async function readWithin(context: string, root: string, path: string): Promise<string | undefined> {
+async function readWithin(context: string, path: string): Promise<string | undefined> {
+  const root = await realpath(context);
   const real = await realpath(path).catch(() => undefined);
   if (real === undefined) return undefined;
   const inside = [resolve(context), root].some((dir) => resolve(path).startsWith(join(dir, sep)));

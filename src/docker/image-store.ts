@@ -16,6 +16,7 @@ const REMOVE_MS = 5 * 60_000;
 const listSchema = z.array(
   z.object({
     Id: z.string(),
+    Created: z.number(),
     RepoTags: z.array(z.string()).nullish(),
     Labels: z.record(z.string(), z.string()).nullish(),
   }),
@@ -30,8 +31,16 @@ export function imageStore(engine: Engine): Images & { local: LocalImages } {
       build: (wanted, watch) => buildFolder(engine, wanted, watch, builds),
       async commit({ id }, name, labels, signal) {
         const query = new URLSearchParams({ container: id, ...splitTag(name) });
-        const body = { Labels: { ...labels, [RUN_LABEL]: "image", [HOME_LABEL]: homeId() } };
-        const saving = request(engine, `POST /commit?${query.toString()}`, { body, signal, ms: COMMIT_MS });
+        const all = Object.entries({ ...labels, [RUN_LABEL]: "image", [HOME_LABEL]: homeId() });
+        query.set(
+          "changes",
+          `LABEL ${all.map(([key, value]) => `${key}=${JSON.stringify(value)}`).join(" ")}`,
+        );
+        const saving = request(engine, `POST /commit?${query.toString()}`, {
+          body: {},
+          signal,
+          ms: COMMIT_MS,
+        });
         const reply = await explained(`save the image ${name}`, saving, signal);
         return { name, id: z.object({ Id: z.string() }).parse(reply).Id };
       },
@@ -90,8 +99,9 @@ async function remove(engine: Engine, name: string): Promise<boolean> {
 async function list(engine: Engine): Promise<OwnImage[]> {
   const query = new URLSearchParams({ filters: JSON.stringify({ label: [`${HOME_LABEL}=${homeId()}`] }) });
   const images = listSchema.parse(await request(engine, `GET /images/json?${query.toString()}`));
-  return images.map(({ Id, RepoTags, Labels }) => ({
+  return images.map(({ Id, Created, RepoTags, Labels }) => ({
     id: Id,
+    created: Created * 1000,
     // Podman gives a name that has no registry one of these.
     names: (RepoTags ?? [])
       .filter((name) => !name.startsWith("<none>"))

@@ -1,31 +1,22 @@
-import type { Backend } from "../backend/backend.js";
-import type { Image } from "../backend/images.js";
-import type { Watch } from "../backend/watch.js";
-import type { Settings } from "../config/settings.js";
-import { resolveVariables } from "../config/variables.js";
-import { quote } from "../sandbox/quote.js";
-import type { Mount, Sandbox, SandboxSpec } from "../sandbox/sandbox.js";
+import { clipLine } from "../agent/clip.js";
+import { type Image, localImages } from "../backend/images.js";
+import type { Mount, Sandbox } from "../sandbox/sandbox.js";
 import type { Shell } from "../sandbox/shell.js";
-import type { Workspace } from "../workspace/workspace.js";
-import { runStep } from "./step.js";
+import type { Cache } from "./cache.js";
+import { chooseImage } from "./image.js";
+import type { EnvironmentOptions } from "./options.js";
+import type { Setup } from "./setup.js";
+import { raiseShields, type Shields } from "./shields.js";
+import { surveyProject } from "./survey.js";
 
-export interface EnvironmentOptions extends Watch {
-  backend: Backend;
-  settings: Settings;
-  /** The user's folder, unless the project is in the image. */
-  repo?: string;
-  workspace: Workspace;
-  /** The run's own folder. */
-  stateDir: string;
-  /** Starts a further sandbox, with the run's limits, variables and network, and no mounts unless given. */
-  launch(spec: Partial<SandboxSpec> & { image: string }): Promise<Sandbox>;
-}
+export type { EnvironmentOptions };
 
 /** What a project needs in order to run: an image, and what `--setup` installs. */
 export interface Environment {
   /** The image for a new sandbox. After `setUp`, it has what the setup installed outside the workspace. */
   readonly image: Image;
   readonly mounts: readonly Mount[];
+  /** After `setUp`, it has what the setup exported. */
   readonly env: Readonly<Record<string, string>>;
   /** For the system prompt, one sentence each. */
   readonly facts: readonly string[];
@@ -36,27 +27,49 @@ export interface Environment {
 }
 
 export async function prepareEnvironment(options: EnvironmentOptions): Promise<Environment> {
-  const image = await options.backend.images.ensure(options.settings.image, options);
-  const { setup } = options.settings;
-  return {
-    image,
-    mounts: [],
-    env: {},
-    facts: setup ? [`This setup command has been run already: ${setup}`] : [],
-    async setUp(sandbox, shell, online) {
-      if (!setup) return;
-      await online();
-      const { secrets } = resolveVariables(options.settings, process.env);
-      const advice = "The model was not called. Correct --setup and run again.";
-      await runStep(shell, setup, {
-        ...options,
-        secrets,
-        title: "Running the setup",
-        name: "The setup",
-        advice,
-      });
-      await shell.run(`cd ${quote(sandbox.root)}`, { onOutput: () => {} });
-    },
-    close: async () => {},
-  };
+  const { backend, settings, workspace, repo, signal } = options;
+  const { images } = backend;
+  let cache: Cache | undefined;
+  let shields: Shields | undefined;
+  let setup: Setup | undefined;
+  const close = async (): Promise<void> => void (await Promise.all([cache?.close(), shields?.close()]));
+  try {
+    const dir = workspace.hostDir ?? (settings.setup ? repo : undefined);
+    const [base, survey] = await Promise.all([
+      chooseImage(images, options),
+      dir === undefined ? undefined : surveyProject(dir, signal),
+    ]);
+    let image = base;
+    if (settings.systemPackage.length > 0) {
+      cache = new (await import("./cache.js")).Cache(localImages(images, "--system-package"), options);
+      image = await (await import("./system-packages.js")).withSystemPackages(base, cache, options);
+    }
+    // A setup starts from nothing, so that what it leaves is the same on every machine.
+    if (survey && workspace.hostDir)
+      shields = await raiseShields(survey, { ...options, seed: !settings.setup });
+    const facts = [...(shields?.facts ?? [])];
+    if (settings.setup) {
+      cache ??= images.local && new (await import("./cache.js")).Cache(images.local, options);
+      setup = new (await import("./setup.js")).Setup(image, cache, options);
+      await setup.lookUp(survey);
+      facts.push(
+        `This setup has been run already, and its variables are set: ${clipLine(settings.setup, 500)}`,
+      );
+    }
+    return {
+      get image() {
+        return setup?.image ?? image;
+      },
+      get env() {
+        return setup?.env ?? {};
+      },
+      mounts: shields?.mounts ?? [],
+      facts,
+      setUp: async (...given) => setup?.apply(...given),
+      close,
+    };
+  } catch (error) {
+    await close().catch(() => {});
+    throw error;
+  }
 }

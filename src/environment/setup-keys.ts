@@ -1,0 +1,85 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import type { ImageDetails } from "../backend/images.js";
+import { nameOf } from "./cache.js";
+import { type Fingerprint, fingerprint, fingerprintInputs } from "./fingerprint.js";
+import type { EnvironmentOptions } from "./options.js";
+import { type Survey, surveyProject } from "./survey.js";
+
+/** In the run's folder once its setup has begun, which tells a resumed run from a new one. */
+export const BEGUN = "setup-begun";
+
+/** Why a cached result could be wrong or could hold a secret, if it could. */
+export function whyUncached(
+  { settings, workspace, stateDir }: EnvironmentOptions,
+  image: ImageDetails | undefined,
+  survey: Survey | undefined,
+): string | undefined {
+  if (settings.secret.length > 0) return "it is given a --secret";
+  if (settings.reveal.length > 0) return "it can read a file named by --reveal";
+  if (/(^|[\s;&|(`])git\s/.test(settings.setup ?? "")) return "it uses git, whose state is the run's own";
+  if (image?.volumes.length) return "the image has volumes, which cannot be saved";
+  if (survey && !survey.complete) return "the project has too many files";
+  // Keys are made from this machine's files, and the sandbox of a resumed run has the agent's work besides.
+  if (!workspace.hostDir && existsSync(join(stateDir, BEGUN))) return "the run is resumed";
+  return undefined;
+}
+
+/** The names under which a setup is cached: by its lockfiles where it only installs, or else by every file. */
+export class SetupKeys {
+  private whole: Fingerprint | undefined;
+
+  private constructor(
+    private readonly options: EnvironmentOptions,
+    private readonly imageId: string,
+    private readonly survey: Survey | undefined,
+    readonly inputs: Fingerprint | undefined,
+  ) {}
+
+  /** Without a survey the project is in the image, whose id stands for it. */
+  static async of(
+    options: EnvironmentOptions,
+    imageId: string,
+    survey: Survey | undefined,
+  ): Promise<SetupKeys> {
+    const inputs = survey && (await fingerprintInputs(survey, options.settings.setup ?? "", options.signal));
+    return new SetupKeys(options, imageId, survey, inputs);
+  }
+
+  /** Best first. The whole project is read only if it comes to that. */
+  async *candidates(): AsyncGenerator<string> {
+    // What was made with a network serves a run that has none, but a setup may have done less without one.
+    const networks = this.offline ? [false, true] : [false];
+    if (this.inputs) for (const offline of networks) yield this.name("inputs", this.inputs, offline);
+    if (this.survey)
+      this.whole ??= await fingerprint(this.survey.dir, this.survey.files, this.options.signal);
+    for (const offline of networks) yield this.name("project", this.whole, offline);
+  }
+
+  /** The same for all runs that can share an entry. */
+  get turn(): string {
+    return this.name("turn", this.inputs ?? this.whole);
+  }
+
+  /** `generated` says that the setup wrote files of the project itself, which may depend on any other. */
+  async namesFor(generated: boolean): Promise<string[]> {
+    if (this.inputs && !generated) return [this.name("inputs", this.inputs)];
+    const names = [this.name("project", this.whole)];
+    const { workspace, signal } = this.options;
+    if (!generated || !workspace.hostDir) return names;
+    // The next run in this folder starts from what the setup left.
+    const { dir, files } = await surveyProject(workspace.hostDir, signal);
+    return [...new Set([...names, this.name("project", await fingerprint(dir, files, signal))])];
+  }
+
+  private get offline(): boolean {
+    return this.options.settings.network === "none";
+  }
+
+  private name(scope: string, files: Fingerprint | undefined, offline = this.offline): string {
+    const { settings, workspace, env } = this.options;
+    const place = [workspace.root, workspace.owner.uid, workspace.owner.gid, workspace.hostDir !== undefined];
+    const given = [Object.entries(env).sort(), settings.secretFiles, offline];
+    return nameOf("setup", this.imageId, settings.setup, place, given, scope, files?.digest);
+  }
+}

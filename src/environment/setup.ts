@@ -1,0 +1,190 @@
+import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import { messageOf, RunError } from "../agent/errors.js";
+import type { Image } from "../backend/images.js";
+import { quote, sh } from "../sandbox/quote.js";
+import type { Sandbox } from "../sandbox/sandbox.js";
+import type { Shell } from "../sandbox/shell.js";
+import type { Cache, Entry, NewEntry } from "./cache.js";
+import type { EnvironmentOptions } from "./options.js";
+import { BEGUN, SetupKeys, whyUncached } from "./setup-keys.js";
+import { changeShell, readShell, type ShellState, shellChanges, shellStateSchema } from "./shell-state.js";
+import * as snapshot from "./snapshot.js";
+import { runStep } from "./step.js";
+import { installedAmong, type Survey } from "./survey.js";
+
+const ARCHIVE = "workspace.tar";
+const RECORD = "setup.json";
+const recordSchema = z.object({ shell: shellStateSchema, removed: z.array(z.string()) });
+
+/** What a sandbox held just before its setup. A project that is in the image needs no listing. */
+interface Before {
+  files: snapshot.Listing;
+  orphans: string[];
+}
+
+/** `--setup`: run, or restored from the cache. It is saved before the agent starts, so the agent has no part in it. */
+export class Setup {
+  /** The variables that it exported. */
+  env: Readonly<Record<string, string>> = {};
+  private keys: SetupKeys | undefined;
+  private entry: Entry | undefined;
+
+  constructor(
+    /** What to start a sandbox from. */
+    public image: Image,
+    private readonly cache: Cache | undefined,
+    private readonly options: EnvironmentOptions,
+  ) {}
+
+  /** Before the sandbox starts, since a hit changes its image. */
+  async lookUp(survey: Survey | undefined): Promise<void> {
+    const { cache, options } = this;
+    if (!cache) return;
+    const details = await options.backend.images.local?.find(this.image.name, options.signal);
+    await this.attempt(async () => {
+      const reason = whyUncached(options, details, survey);
+      if (reason) throw new Error(reason);
+      const keys = await SetupKeys.of(options, this.image.id, survey);
+      const find = async (): Promise<Entry | undefined> => {
+        for await (const name of keys.candidates()) {
+          const entry = await cache.find(name);
+          if (entry) return entry;
+        }
+        return undefined;
+      };
+      this.entry = (await find()) ?? (await cache.takeTurn(keys.turn).then(find));
+      this.keys = keys;
+    });
+    if (!this.entry) return;
+    this.image = this.entry.image;
+    await cache.endTurn();
+  }
+
+  async apply(sandbox: Sandbox, shell: Shell, online: () => Promise<void>): Promise<void> {
+    const { stateDir } = this.options;
+    await mkdir(stateDir, { recursive: true });
+    await writeFile(join(stateDir, BEGUN), "");
+    try {
+      if (this.entry) return await this.restore(this.entry, sandbox, shell);
+      await online();
+      await this.run(sandbox, shell);
+    } finally {
+      await this.cache?.endTurn();
+    }
+  }
+
+  private async restore({ dir }: Entry, sandbox: Sandbox, shell: Shell): Promise<void> {
+    const { signal, emit } = this.options;
+    emit({ type: "progress", step: "Restoring the setup from the cache" });
+    try {
+      const record = recordSchema.parse(JSON.parse(await readFile(join(dir, RECORD), "utf8")));
+      const stdin = Buffer.from(record.removed.map((path) => `./${path}\0`).join(""), "latin1");
+      if (stdin.length > 0) await sandbox.exec(sh("xargs -0 rm -rf"), { stdin, signal });
+      await snapshot.unpack(sandbox, join(dir, ARCHIVE), signal);
+      await changeShell(shell, record.shell, signal);
+      this.env = record.shell.set;
+    } catch (cause) {
+      signal.throwIfAborted();
+      const advice = "Check the free space, or empty the cache with `sandbox-agent prune --older-than 0`.";
+      throw new RunError("error", `Cannot restore the cached setup: ${messageOf(cause)}. ${advice}`, {
+        cause,
+      });
+    }
+  }
+
+  private async run(sandbox: Sandbox, shell: Shell): Promise<void> {
+    const { options, keys, cache } = this;
+    const { settings, signal } = options;
+    const before =
+      keys &&
+      (await this.attempt(async () => ({
+        files: await this.list(sandbox),
+        orphans: await snapshot.orphans(sandbox, signal),
+      })));
+    const shellBefore = await readShell(shell, signal);
+    await runStep(shell, settings.setup ?? "", {
+      ...options,
+      title: "Running the setup",
+      name: "The setup",
+      advice: "The model was not called. Correct --setup and run again.",
+    });
+    await shell.run(`cd ${quote(sandbox.root)}`, { signal, onOutput: () => {} });
+    const changes = shellChanges(shellBefore, await readShell(shell, signal));
+    this.env = changes.set;
+    if (!cache) return;
+
+    const saved =
+      before &&
+      (await this.attempt(async () =>
+        this.save(cache, sandbox, await this.plan(keys, sandbox, before, changes)),
+      ));
+    if (saved) this.image = saved;
+    else if (!options.soleSandbox) this.image = await this.save(cache, sandbox, { names: [] });
+  }
+
+  /** What the cache is to hold. Throws the reason if a hit could not stand in for the setup. */
+  private async plan(
+    keys: SetupKeys,
+    sandbox: Sandbox,
+    before: Before,
+    shell: ShellState,
+  ): Promise<Pick<NewEntry, "names" | "write">> {
+    const { signal, emit } = this.options;
+    const running = await snapshot.orphans(sandbox, signal);
+    if (running.some((id) => !before.orphans.includes(id))) throw new Error("it left a process running");
+    emit({ type: "progress", step: "Saving the setup for the next run" });
+    const after = await this.list(sandbox);
+    const changed = snapshot.compare(before.files, after);
+    const isInstalled = installedAmong([...before.files.keys(), ...after.keys()]);
+    const written: string[] = [];
+    for (const path of changed.written) {
+      // Installers write a lockfile again even when nothing in it changes.
+      const was = keys.inputs?.contents.get(path);
+      if (!was || was !== (await snapshot.digestInSandbox(sandbox, path, signal))) written.push(path);
+    }
+    return {
+      names: await keys.namesFor(![...written, ...changed.removed].every(isInstalled)),
+      async write(dir) {
+        await writeFile(join(dir, RECORD), JSON.stringify({ shell, removed: changed.removed }));
+        await snapshot.pack(sandbox, written, join(dir, ARCHIVE), signal);
+      },
+    };
+  }
+
+  private async save(
+    cache: Cache,
+    sandbox: Sandbox,
+    entry: Pick<NewEntry, "names" | "write">,
+  ): Promise<Image> {
+    const { repo, workspace, settings, signal } = this.options;
+    const family = JSON.stringify([repo ?? this.image.id, settings.setup]);
+    if (workspace.hostDir || !repo) return cache.save({ ...entry, family, sandbox });
+    // A project that was sent to the sandbox is among its own files, and must not be in the next one's.
+    const withProject = await cache.save({ names: [], family: "", sandbox });
+    const other = await this.options.launch({ image: withProject.name });
+    try {
+      await snapshot.emptyWorkspace(other, signal);
+      return await cache.save({ ...entry, family, sandbox: other });
+    } finally {
+      await other.close();
+    }
+  }
+
+  private async list(sandbox: Sandbox): Promise<snapshot.Listing> {
+    return this.options.repo ? snapshot.listWorkspace(sandbox, this.options.signal) : new Map();
+  }
+
+  /** The run does not depend on the cache, so whatever keeps a setup out of it is only told. */
+  private async attempt<T>(work: () => Promise<T>): Promise<T | undefined> {
+    try {
+      return await work();
+    } catch (error) {
+      this.options.signal.throwIfAborted();
+      const text = `The setup is not cached: ${messageOf(error).replace(/\.$/, "")}.`;
+      this.options.emit({ type: "notice", level: "info", text });
+      return undefined;
+    }
+  }
+}
