@@ -15,6 +15,8 @@ export type { EnvironmentOptions };
 export interface Environment {
   /** The image for a new sandbox. After `setUp`, it has what the setup installed outside the workspace. */
   readonly image: Image;
+  /** The image before any of the repository's code ran, unless the repository chose it. */
+  readonly trustedImage: string | undefined;
   readonly mounts: readonly Mount[];
   /** After `setUp`, it has what the setup exported. */
   readonly env: Readonly<Record<string, string>>;
@@ -39,7 +41,7 @@ export async function prepareEnvironment(options: EnvironmentOptions): Promise<E
       chooseImage(images, options),
       dir === undefined ? undefined : surveyProject(dir, signal),
     ]);
-    let image = base;
+    let { image } = base;
     if (settings.systemPackage.length > 0) {
       cache = new (await import("./cache.js")).Cache(localImages(images, "--system-package"), options);
       image = await (await import("./system-packages.js")).withSystemPackages(base, cache, options);
@@ -63,6 +65,7 @@ export async function prepareEnvironment(options: EnvironmentOptions): Promise<E
       get env() {
         return setup?.env ?? {};
       },
+      trustedImage: base.trusted,
       mounts: shields?.mounts ?? [],
       facts,
       setUp: async (...given) => setup?.apply(...given),

@@ -1,8 +1,9 @@
 import { readdir } from "node:fs/promises";
-import { dirname, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { RunError } from "../agent/errors.js";
 import { type BuildRequest, type Image, type Images, localImages } from "../backend/images.js";
 import type { Watch } from "../backend/watch.js";
+import { readConfig } from "../config/file.js";
 import type { Settings } from "../config/settings.js";
 import type { Devcontainer } from "./devcontainer.js";
 
@@ -13,20 +14,32 @@ export interface ImageChoice extends Watch {
   repo?: string;
 }
 
+export interface ChosenImage {
+  image: Image;
+  /** Its name, unless the repository chose it or had a part in building it. */
+  trusted?: string;
+}
+
 /**
  * The first of: `--dockerfile`, `--devcontainer-build`, `--image`, the image of devcontainer.json and the default.
  * A build comes first since only the user can ask for one, while the repository can set the image.
  */
-export async function chooseImage(images: Images, choice: ImageChoice): Promise<Image> {
+export async function chooseImage(images: Images, choice: ImageChoice): Promise<ChosenImage> {
   const { settings, repo, emit } = choice;
-  const build = (flag: string, request: BuildRequest): Promise<Image> =>
-    localImages(images, flag).build(request, choice);
+  const build = async (flag: string, request: BuildRequest): Promise<ChosenImage> => ({
+    image: await localImages(images, flag).build(request, choice),
+  });
+  async function ensure(name: string | undefined, trusted: boolean): Promise<ChosenImage> {
+    const image = await images.ensure(name, choice);
+    return { image, trusted: trusted ? image.name : undefined };
+  }
   if (settings.dockerfile !== undefined) {
     const dockerfile = resolve(settings.dockerfile);
     return build("--dockerfile", { dockerfile, context: repo ?? dirname(dockerfile) });
   }
-  if (settings.image !== undefined && !settings.devcontainerBuild)
-    return images.ensure(settings.image, choice);
+  if (settings.image !== undefined && !settings.devcontainerBuild) {
+    return ensure(settings.image, !(await namesImage(repo, settings.image)));
+  }
 
   const found = await devcontainerOf(repo);
   if (settings.devcontainerBuild && !found?.build && !found?.image) {
@@ -35,7 +48,15 @@ export async function chooseImage(images: Images, choice: ImageChoice): Promise<
   }
   if (found) emit({ type: "notice", level: "info", text: describe(found, settings.devcontainerBuild) });
   if (found?.build && settings.devcontainerBuild) return build("--devcontainer-build", await found.build());
-  return images.ensure(found?.image, choice);
+  return ensure(found?.image, found?.image === undefined);
+}
+
+async function namesImage(repo: string | undefined, image: string): Promise<boolean> {
+  if (!repo) return false;
+  return readConfig(join(repo, "sandbox-agent.json"), { trusted: false }).then(
+    (entries) => entries.some(({ key, value }) => key === "image" && String(value).trim() === image),
+    () => true,
+  );
 }
 
 async function devcontainerOf(repo: string | undefined): Promise<Devcontainer | undefined> {

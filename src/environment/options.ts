@@ -17,5 +17,5 @@ export interface EnvironmentOptions extends Watch {
   /** No further sandbox will start from the environment's image, so a setup that is not cached needs none. */
   soleSandbox?: boolean;
   /** Starts a further sandbox, with the run's limits, variables and network, and no mounts unless given. */
-  launch(spec: Partial<SandboxSpec> & { image: string }): Promise<Sandbox>;
+  launch(spec: Partial<SandboxSpec> & { image: string }, trustedImage?: string): Promise<Sandbox>;
 }

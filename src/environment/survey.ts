@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import { constants, type Dirent } from "node:fs";
 import { type FileHandle, open, readdir } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { basename, join, relative } from "node:path";
+import { stateHome } from "../runs/home.js";
 
 const MAX_ENTRIES = 200_000;
 const FOLDERS_AT_ONCE = 64;
@@ -27,6 +28,7 @@ export async function surveyProject(dir: string, signal: AbortSignal): Promise<S
   const files: string[] = [];
   const dependencies: string[] = [];
   const queue = [""];
+  const ours = relative(dir, stateHome());
   let seen = 0;
   async function visit(folder: string): Promise<void> {
     const entries = await readdir(join(dir, folder), { withFileTypes: true }).catch((): Dirent[] => []);
@@ -34,7 +36,7 @@ export async function surveyProject(dir: string, signal: AbortSignal): Promise<S
     seen += entries.length;
     for (const entry of entries) {
       const path = folder ? `${folder}/${entry.name}` : entry.name;
-      if (entry.name === ".git" || BY_PRODUCT.test(entry.name)) continue;
+      if (entry.name === ".git" || path === ours || BY_PRODUCT.test(entry.name)) continue;
       if (entry.isDirectory()) (DEPENDENCIES.test(entry.name) ? dependencies : queue).push(path);
       else if (entry.isFile() || entry.isSymbolicLink()) files.push(path);
     }

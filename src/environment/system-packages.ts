@@ -3,6 +3,7 @@ import type { Image } from "../backend/images.js";
 import { quote } from "../sandbox/quote.js";
 import { Shell } from "../sandbox/shell.js";
 import { type Cache, nameOf } from "./cache.js";
+import type { ChosenImage } from "./image.js";
 import type { EnvironmentOptions } from "./options.js";
 import { runStep } from "./step.js";
 
@@ -11,7 +12,7 @@ const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETFCAP", "S
 
 /** Installs as root, in a sandbox that has none of the project, and gives the image that results. */
 export async function withSystemPackages(
-  base: Image,
+  { image: base, trusted }: ChosenImage,
   cache: Cache,
   options: EnvironmentOptions,
 ): Promise<Image> {
@@ -31,11 +32,14 @@ export async function withSystemPackages(
         "--system-package needs a network the first time. Leave out --network none.",
       );
     }
-    const sandbox = await options.launch({
-      image: base.name,
-      user: { uid: 0, gid: 0 },
-      capabilities: CAPABILITIES,
-    });
+    const sandbox = await options.launch(
+      {
+        image: base.name,
+        user: { uid: 0, gid: 0 },
+        capabilities: CAPABILITIES,
+      },
+      trusted,
+    );
     try {
       await runStep(await Shell.start(sandbox, signal), script(packages), {
         ...options,

@@ -32,7 +32,7 @@ export const imageBuild: Command = {
     const watch = { signal, emit: output.emit };
     // Refuses a bad name before a long build.
     if (tag !== undefined) await images.local.find(tag, signal);
-    let image = await chooseImage(images, { ...watch, settings, repo });
+    let { image } = await chooseImage(images, { ...watch, settings, repo });
     if (tag !== undefined) image = await images.local.tag(image, tag, signal);
     if (flags.push) await images.local.push(image.name, watch);
     output.report({ type: "image", ...image }, image.name);
