@@ -37,7 +37,6 @@ export function imageStore(engine: Engine): Images & { local: LocalImages } {
           `LABEL ${all.map(([key, value]) => `${key}=${JSON.stringify(value)}`).join(" ")}`,
         );
         const saving = request(engine, `POST /commit?${query.toString()}`, {
-          body: {},
           signal,
           ms: COMMIT_MS,
         });

@@ -86,7 +86,7 @@ export async function ensureBuilt(
 ): Promise<Image> {
   const found = await findImage(engine, tag, options.signal);
   if (found) return found;
-  const archive = (await import("tar-stream")).pack();
+  const archive = (await import("tar-stream")).default.pack();
   for (const [name, content] of Object.entries(files)) archive.entry({ name }, content);
   archive.finalize();
   return buildImage(engine, { ...options, tag, buildArgs, context: Readable.from(archive) });
@@ -218,11 +218,12 @@ export function splitTag(name: string): { repo: string; tag: string } {
 export function request(
   { docker }: Engine,
   line: string,
-  { body, signal, ms = REQUEST_MS }: { body?: object; signal?: AbortSignal; ms?: number } = {},
+  { signal, ms = REQUEST_MS }: { signal?: AbortSignal; ms?: number } = {},
 ): Promise<unknown> {
   const [method, path = ""] = line.split(" ");
   const abortSignal = AbortSignal.any([AbortSignal.timeout(ms), ...(signal ? [signal] : [])]);
-  const options = body && { _query: {}, _body: body };
+  // With no options at all, the modem cuts the last character off a query.
+  const options = { _query: {}, _body: {} };
   return new Promise((resolve, reject) => {
     abortSignal.throwIfAborted();
     abortSignal.addEventListener("abort", () => reject(abortSignal.reason), { once: true });
