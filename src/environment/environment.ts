@@ -34,7 +34,9 @@ export async function prepareEnvironment(options: EnvironmentOptions): Promise<E
   let cache: Cache | undefined;
   let shields: Shields | undefined;
   let setup: Setup | undefined;
-  const close = async (): Promise<void> => void (await Promise.all([cache?.close(), shields?.close()]));
+  async function close(): Promise<void> {
+    await Promise.all([cache?.close(), shields?.close()]);
+  }
   try {
     const dir = workspace.hostDir ?? (settings.setup ? repo : undefined);
     const [base, survey] = await Promise.all([

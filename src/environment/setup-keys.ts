@@ -79,7 +79,13 @@ export class SetupKeys {
   private name(scope: string, files: Fingerprint | undefined, offline = this.offline): string {
     const { settings, workspace, env } = this.options;
     const place = [workspace.root, workspace.owner.uid, workspace.owner.gid, workspace.hostDir !== undefined];
-    const given = [Object.entries(env).sort(), settings.secretFiles, offline];
+    const given = [
+      Object.entries(env)
+        .map((pair) => pair.join("="))
+        .sort(),
+      settings.secretFiles,
+      offline,
+    ];
     return nameOf("setup", this.imageId, settings.setup, place, given, scope, files?.digest);
   }
 }

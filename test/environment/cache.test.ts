@@ -160,8 +160,9 @@ test("a project keeps its four newest entries, and prune takes those unused sinc
   expect([kept.length, entries().length]).toEqual([4, 4]);
   expect(kept[0]?.labels).toMatchObject({ "sandbox-agent.run": "image" });
   const time = Date.now();
-  const { image, ran, close } = await open(repo, { setup: "true" });
-  await close();
+  const station = await open(repo, { setup: "true" });
+  await station.close();
+  const { image, ran } = station;
   for (const stale of await staleCaches(backend.images, time)) await stale.remove();
   expect([ran, (await images.list()).map(({ id }) => id), entries().length]).toEqual([false, [image.id], 1]);
   expect((await images.find(image.name, signal))?.name).toMatch(/:v1-/);
