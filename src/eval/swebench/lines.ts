@@ -1,12 +1,14 @@
 // The expected test names were cut out of logs by Python, whose idea of white space is not quite JavaScript's.
-const SPACE = /[\t-\r\x1c-\x20\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]/;
+const SPACES = String.raw`\t-\r\x1c-\x20\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000`;
+const SPACE = new RegExp(`[${SPACES}]`);
+const WORD = new RegExp(`[^${SPACES}]+`, "g");
 
 export function linesOf(log: string): string[] {
   return log.split(/\r\n?|\n/);
 }
 
 export function wordsOf(line: string): string[] {
-  return line.split(SPACE).filter((word) => word !== "");
+  return line.match(WORD) ?? [];
 }
 
 export function trimmed(line: string): string {
