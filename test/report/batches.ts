@@ -1,5 +1,5 @@
 // Scripted batches, written as `eval` writes them.
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { eventSchema } from "../../src/agent/events.js";
 import { attemptPaths, MANIFEST_FILE } from "../../src/eval/layout.js";
@@ -132,4 +132,9 @@ export function shard(outcomes, index, count, { manifest = {}, ...options } = {}
   const selection = { count: all.length, digest: "selection" };
   const own = all.filter((_, at) => at % count === index - 1);
   return batch(own, { ...options, manifest: { shard: { index, count }, selection, ...manifest } });
+}
+
+export function jsonLines(...path) {
+  const lines = readFileSync(join(...path), "utf8").split("\n");
+  return lines.slice(0, -1).map((line) => JSON.parse(line));
 }

@@ -24,6 +24,12 @@ export async function gatherBatches(dirs: readonly string[]): Promise<[Shards] |
   const [a, b, ...more] = batches;
   if (!a) throw new RunError("invalid", "Name a folder that `eval --out` wrote.");
   if (!b) return [a];
+  // Two jobs that ran one shard are a mistake, not something to compare with the rest.
+  const twin = b.length === 1 && a.length > 1 && a.find((shard) => areTwins(shard, b[0]));
+  if (twin) {
+    const apart = `${twin.dir} and ${b[0].dir} cannot be merged, since both are shard ${shardOf(twin)}.`;
+    throw new RunError("invalid", `${apart} Name only one of them.`);
+  }
   const ids = new Set(a.flatMap(({ manifest }) => manifest.tasks.map(({ id }) => id)));
   const overlap = b.some(({ manifest }) => manifest.tasks.some(({ id }) => ids.has(id)));
   if (overlap && more.length === 0) return [a, b];
@@ -49,11 +55,18 @@ function areSiblings({ manifest: a }: Folder, { manifest: b }: Folder): boolean 
   return differences(a, b).length === 0;
 }
 
+function areTwins(a: Folder, b: Folder): boolean {
+  return shardOf(a) === shardOf(b) && differences(a.manifest, b.manifest).length === 0;
+}
+
+function shardOf({ manifest: { shard } }: Folder): string | null {
+  return shard && `${shard.index}/${shard.count}`;
+}
+
 function whyApart({ manifest: a }: Folder, { manifest: b }: Folder): string {
   if (!a.shard || !b.shard) return "";
   const named = differences(a, b).map(({ name, a, b }) => `${name} is ${a} in one and ${b} in the other`);
   if (a.shard.count !== b.shard.count)
     named.push(`one is of ${a.shard.count} shards and the other of ${b.shard.count}`);
-  if (named.length === 0) named.push(`both are shard ${a.shard.index}/${a.shard.count}`);
-  return `They cannot be merged as shards, since ${named.join("; ")}.`;
+  return named.length > 0 ? `They cannot be merged as shards, since ${named.join("; ")}.` : "";
 }

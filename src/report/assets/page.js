@@ -71,6 +71,8 @@ async function showDetail() {
   if (tab) chooseTab(detail.querySelector(`[role=tab][name="${tab}"]`));
   if (!dialog.open) dialog.showModal();
   detail.scrollTop = 0;
+  // Whatever had the focus may just have been replaced.
+  detail.focus();
 }
 
 /** Moves through the attempts as the table is now sorted and filtered. */
