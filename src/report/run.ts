@@ -1,9 +1,11 @@
 import { clip } from "../agent/clip.js";
+import { messageOf } from "../agent/errors.js";
 import type { RunResult } from "../agent/events.js";
 import type { Usage } from "../agent/model.js";
 import { brief, cost, time, tokens } from "../format.js";
 import { readJournal } from "../runs/journal.js";
 import { isLive, type StoredRun, storedResult } from "../runs/store.js";
+import { storedPatch } from "../workspace/stored.js";
 import { patchView } from "./diff.js";
 import { type Html, html } from "./html.js";
 import { renderPage } from "./page.js";
@@ -22,14 +24,16 @@ const TONES: Record<RunResult["status"], Tone> = {
   interrupted: "none",
 };
 
-/** `patch` is the run's changes, or the error that kept them from being read. */
-export async function* runPage(run: StoredRun, patch: string | Error): AsyncGenerator<string> {
+export async function* runPage(run: StoredRun): AsyncGenerator<string> {
   const { workflow, task, model, repo, started_at } = run.started;
   const result = await storedResult(run);
   const status = result
     ? badge(TONES[result.status], result.status.replace("_", " "))
     : badge("none", isLive(run.dir) ? "running" : "killed");
-  const changes = typeof patch === "string" ? patchView(clip(patch, MAX_PATCH)) : empty(patch.message);
+  const changes = await storedPatch(run.dir).then(
+    (patch) => patchView(clip(patch.toString(), MAX_PATCH)),
+    (error: unknown) => empty(`The changes cannot be read. ${messageOf(error)}`),
+  );
   yield* renderPage({
     kind: `${workflow} ${run.id}`,
     title: brief(task, 140) || "A conversation",

@@ -1,5 +1,5 @@
 import { clip } from "../agent/clip.js";
-import type { ReplyBlock, ToolCall } from "../agent/conversation.js";
+import type { ReplyBlock, ToolCall, ToolResult } from "../agent/conversation.js";
 import { messageOf } from "../agent/errors.js";
 import type { EventOf, RunEvent } from "../agent/events.js";
 import { formatPlan } from "../agent/plan.js";
@@ -89,13 +89,17 @@ function callView({ name, input }: Pick<ToolCall, "name" | "input">, result?: Ev
   const heading = subject ? brief(textOf(subject[1]), 200) : "";
   // An edit's diff says all that its arguments do.
   const rest = result?.diff ? [] : fields.filter((field) => field !== subject || field[1] !== heading);
-  const { image } = result ?? {};
   return html`<details class="block"${name !== "read_file" && html` open`}>
 <summary><b>${brief(name, 80)}</b><code>${heading}</code><span class="meta">${result?.is_error && badge("bad", "failed")} ${result ? time(result.duration_ms) : "no result"}</span></summary>
 ${rest.map(([key, value]) => html`<div class="argument"><span>${brief(key, 80)}</span>${output(clip(textOf(value), MAX_TEXT))}</div>`)}
 ${result?.diff ? hunksView(clip(result.diff, MAX_TEXT)) : result?.text && output(clip(result.text, MAX_TEXT))}
-${image && image.base64.length <= MAX_IMAGE && html`<img alt="The image that the tool gave" src="data:${image.media_type};base64,${image.base64}">`}
+${result?.image && imageView(result.image)}
 </details>`;
+}
+
+function imageView({ media_type, base64 }: NonNullable<ToolResult["image"]>): Html {
+  if (base64.length > MAX_IMAGE) return output("[… a large image left out …]");
+  return html`<img alt="The image that the tool gave" src="data:${media_type};base64,${base64}">`;
 }
 
 function checkView({ command, phase, passed, timed_out, duration_ms, output: text }: EventOf<"check">): Html {

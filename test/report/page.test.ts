@@ -1,14 +1,17 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { text as joined } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
 import fc from "fast-check";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { writeOutputs } from "../../src/eval/outputs/index.js";
-import { html } from "../../src/report/html.js";
+import { chunksOf, html } from "../../src/report/html.js";
 import { plain } from "../../src/safe.js";
 import { launchBrowser } from "../support/browser.js";
 import { cli } from "../support/cli.js";
-import { folder } from "../support/folders.js";
+import { folder, git } from "../support/folders.js";
+import { say } from "../support/messages-server.js";
+import { bash, scene } from "../support/run.js";
 import { answer, batch, call, PATCH, reply } from "./batches.js";
 
 let browser;
@@ -173,6 +176,26 @@ test("a comparison puts the tasks that flipped first, and opens either side", as
   ]);
 });
 
+test("a run's report shows its outcome, transcript and diff, and leaves nothing in the project", async () => {
+  const { repo, json } = await scene([bash("echo '<b>two' >> a.txt; echo printed"), say("Added a line.")]);
+  const { run_id } = (await json(["run", "Add a line"])).result;
+  const { path } = (await json(["report"])).result;
+  expect((await json(["report", run_id.slice(0, 6)])).result).toEqual({ type: "report", path, run_id });
+  expect(git(repo, "status", "--porcelain")).toBe(" M a.txt\n");
+
+  const { page, problems } = await open(path);
+  expect(await page.locator(".masthead").innerText()).toMatch(/Add a line\s+completed/);
+  expect(await page.getByRole("tabpanel").innerText()).toMatch(/bash[^]*\nprinted[^]*Added a line/);
+  await page.getByRole("tab", { name: "Diff" }).click();
+  expect([await page.locator(".added").innerText(), problems]).toEqual(["+<b>two", []]);
+
+  const journal = join(path, "..", "journal.jsonl");
+  writeFileSync(journal, readFileSync(journal, "utf8").slice(0, -20));
+  await json(["report", "--out", path]);
+  await page.reload();
+  expect(await page.locator(".masthead .badge").innerText()).toBe("killed");
+});
+
 describe("hostile text", () => {
   const TEXT = `"'></pre></title></script><!--<x-evil onclick=1>]]>&lt;\x1b]0;\0\u202e\uffff\ud800`;
   const SHOWN = `"'></pre></title></script><!--<x-evil onclick=1>]]>&lt;␛]0;␀<U+202E>\ufffd\ufffd`;
@@ -263,7 +286,9 @@ describe("hostile text", () => {
     );
     const texts = fc.sample(fc.string({ unit }), 300);
     const page = await browser.newPage();
-    await page.setContent(html`${texts.map((text) => html`<p title="${text}">${text}</p>`)}`.parts.join(""));
+    await page.setContent(
+      await joined(chunksOf(html`${texts.map((text) => html`<p title="${text}">${text}</p>`)}`)),
+    );
     const found = await page
       .locator("p")
       .evaluateAll((nodes) => nodes.map((node) => [node.title, node.textContent]));

@@ -33,7 +33,7 @@ async function reportOnRun({ operands, repo, output }: Context, out: string | un
   const { visible } = await import("../../safe.js");
   const run = await findRun(operands[0], repo);
   // By default it stays with the run, so that nothing of ours is left in the project.
-  const path = await writePage(out ?? run.dir, runPage(run, ""));
+  const path = await writePage(out ?? run.dir, runPage(run));
   output.report({ type: "report", path, run_id: run.id }, visible(path));
 }
 
