@@ -30,7 +30,8 @@ export function imageStore(engine: Engine): Images & { local: LocalImages } {
       find: (name, signal) => inspectImage(engine, name, signal),
       build: (wanted, watch) => buildFolder(engine, wanted, watch, builds),
       async commit({ id }, name, labels, signal) {
-        const query = new URLSearchParams({ container: id, ...splitTag(name) });
+        // Pausing a container while an exec is starting in it deadlocks Docker, and lanes open at any time.
+        const query = new URLSearchParams({ container: id, pause: "false", ...splitTag(name) });
         const all = Object.entries({ ...labels, [RUN_LABEL]: "image", [HOME_LABEL]: homeId() });
         query.set(
           "changes",
