@@ -1,5 +1,8 @@
+import { RunError } from "../agent/errors.js";
+import type { Redactor } from "../agent/redactor.js";
 import type { Settings } from "../config/settings.js";
 import type { Sandbox, User } from "../sandbox/sandbox.js";
+import type { Shell } from "../sandbox/shell.js";
 import type { Grade } from "./records.js";
 
 /** Where a task's project comes from. */
@@ -9,11 +12,13 @@ export type Project =
   /** Without a `root`, it is the image's working directory. Git objects later than `commit` are removed first. */
   | { kind: "image"; root?: string; user: User; commit?: string };
 
-/** What `--agent oracle` does: apply a patch, or work in the agent's sandbox. */
-export type Solution = { patch: Uint8Array | string } | { run(work: Work): Promise<void> };
+/** What `--agent oracle` does: apply a patch, or work in the agent's sandbox and say how it went. */
+export type Solution = { patch: Uint8Array | string } | { run(work: Work): Promise<string> };
 
 export interface Work {
   sandbox: Sandbox;
+  shell: Shell;
+  redactor: Redactor;
   signal: AbortSignal;
   timeoutMs: number;
 }
@@ -30,6 +35,16 @@ export interface Grader {
   timeout?: number;
   /** A patch that does not apply and a check that times out have failed. It throws only if it cannot grade. */
   grade(grading: Grading): Promise<Grade & { output: string }>;
+}
+
+/** A check ran and gave no grade. Its output is kept, since the cause will be in it. */
+export class CheckError extends RunError {
+  constructor(
+    message: string,
+    readonly output: string,
+  ) {
+    super("error", message);
+  }
 }
 
 /** One task, whatever format it came in. */

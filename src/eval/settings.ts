@@ -1,0 +1,71 @@
+import { devNull } from "node:os";
+import { loadSettings } from "../config/load.js";
+import { FLAG_KEYS, flagOf, type Key, variableOf } from "../config/options.js";
+import type { Settings } from "../config/settings.js";
+import type { Task } from "./task.js";
+
+/** What the user's config file may set for a batch. Nothing in it opens a task's sandbox or furnishes it. */
+const FROM_CONFIG = [
+  "model",
+  "provider",
+  "effort",
+  "maxTurns",
+  "maxCost",
+  "timeout",
+  "commandTimeout",
+  "memory",
+  "cpus",
+  "pids",
+  "runtime",
+  "backend",
+];
+
+export interface BatchSettings {
+  settings: Settings;
+  /** Those that a flag or a variable gave. They outrank a task's own. */
+  given: Key[];
+}
+
+/** No repository's sandbox-agent.json is read: a batch must give the same result from any folder. */
+export async function loadBatchSettings(
+  flags: Record<string, unknown>,
+  env: Record<string, string | undefined>,
+  warn: (text: string) => void,
+): Promise<BatchSettings> {
+  const configured = await loadSettings({ flags, env, repo: devNull, warn });
+  const bare = await loadSettings({
+    flags,
+    env: { ...env, XDG_CONFIG_HOME: devNull },
+    repo: devNull,
+    warn() {},
+  });
+  const given = FLAG_KEYS.filter((key) => flags[flagOf(key)] !== undefined || env[variableOf(key)]?.trim());
+  const settings: Settings = {
+    ...bare,
+    ...Object.fromEntries(Object.entries(configured).filter(([key]) => FROM_CONFIG.includes(key))),
+    network: given.includes("network") ? bare.network : "none",
+    approve: "never",
+    publish: [],
+    patch: undefined,
+  };
+  return { settings, given };
+}
+
+/** A task's image and setup are part of it, so flags only fill in for them. */
+export function settingsFor(task: Task["settings"], { settings, given }: BatchSettings): Settings {
+  const chosen = <Name extends "network" | "timeout" | "memory" | "cpus">(name: Name): Settings[Name] =>
+    given.includes(name) ? settings[name] : ((task[name] as Settings[Name] | undefined) ?? settings[name]);
+  const { image, dockerfile } = task.image || task.dockerfile ? task : settings;
+  return {
+    ...settings,
+    image,
+    dockerfile,
+    setup: task.setup ?? settings.setup,
+    network: chosen("network"),
+    timeout: chosen("timeout"),
+    memory: chosen("memory"),
+    cpus: chosen("cpus"),
+    allowHost: [...(given.includes("network") ? [] : (task.allowHost ?? [])), ...settings.allowHost],
+    env: [...(task.env ?? []), ...settings.env],
+  };
+}

@@ -1,0 +1,206 @@
+import { messageOf, RunError } from "../agent/errors.js";
+import type { ChangedFile, Emit, RunEvent, RunResult } from "../agent/events.js";
+import type { Model } from "../agent/model.js";
+import type { Redactor } from "../agent/redactor.js";
+import type { Backend } from "../backend/backend.js";
+import { applyPatch, PatchRejected } from "../check/patch.js";
+import type { Settings } from "../config/settings.js";
+import { resolveVariables } from "../config/variables.js";
+import { conduct } from "../workflows/lifecycle.js";
+import type { Session } from "../workflows/session.js";
+import { openStation, type Station } from "../workflows/station.js";
+import { Clock } from "./clock.js";
+import { withoutCredentials } from "./projects/git.js";
+import { forgetFuture } from "./projects/future.js";
+import type { AgentKind, Grade } from "./records.js";
+import { remove, type Scratch } from "./scratch.js";
+import type { Supply } from "./supplies.js";
+import { CheckError, type Task } from "./task.js";
+
+/** For the set-up and for waits on the model service, neither of which the attempt's own limit counts. */
+const ALLOWANCE_SECONDS = 6 * 3600;
+
+export interface TrialPlan {
+  task: Task;
+  supply: Supply;
+  settings: Settings;
+  agent: AgentKind;
+  model: Model;
+  /** In seconds. */
+  checkTimeout: number;
+  backend: Backend;
+  scratch: Scratch;
+  redactor: Redactor;
+  signal: AbortSignal;
+  emit: Emit;
+  onGrading(): void;
+}
+
+/** One try at a task: the agent's work, then its grading. What it learns on the way is kept, however it ends. */
+export class Trial {
+  patch: Buffer | undefined;
+  changes: ChangedFile[] = [];
+  grade: (Grade & { duration_ms: number }) | undefined;
+  output: string | undefined;
+  /** Why the grading gave no grade. */
+  failure: unknown;
+  private clock: Clock | undefined;
+  /** What a sandbox is opened with. A setup needs the registries, which are shut off after it. */
+  private readonly opening: Settings;
+
+  constructor(private readonly plan: TrialPlan) {
+    const { settings, supply } = plan;
+    this.opening = {
+      ...settings,
+      image: supply.image,
+      dockerfile: undefined,
+      network: settings.setup && settings.network === "none" ? "packages" : settings.network,
+      timeout: settings.timeout + ALLOWANCE_SECONDS,
+    };
+  }
+
+  /** The result is of the agent's work alone. */
+  async run(): Promise<RunResult> {
+    const { task, supply, backend, model, scratch, signal } = this.plan;
+    const { project } = task;
+    const dir = scratch.next();
+    let gradable = false;
+    const result = await conduct(
+      {
+        workflow: "eval",
+        settings: this.opening,
+        task: task.prompt,
+        source: supply.source,
+        dir,
+        backend,
+        model,
+        signal,
+        onEvent: (event) => this.hear(event),
+        repo: project.kind === "repo" ? withoutCredentials(project.repo) : supply.image,
+      },
+      async (session) => {
+        const station = await this.seal(session.parts.station);
+        session.parts.station = station;
+        const [acted] = await Promise.allSettled([this.act(session)]);
+        const stands = acted.status === "fulfilled" || isOwnEnding(acted.reason);
+        await this.collect(station).catch((error: unknown) => {
+          if (stands) throw error;
+        });
+        gradable = stands;
+        if (gradable && task.grader.sandbox === "same") await this.judge(async () => station);
+        if (acted.status === "rejected") throw acted.reason;
+        return acted.value;
+      },
+    );
+    await remove(dir);
+    if (gradable && task.grader.sandbox === "fresh") await this.judgeAfresh(result.run_id ?? "");
+    return result;
+  }
+
+  private hear(event: RunEvent): void {
+    const { emit, settings } = this.plan;
+    if (event.type === "retry") this.clock?.extend(event.delay_ms);
+    // The result is the journal's last line, so it waits for the grade.
+    if (event.type === "result") return;
+    emit(event.type === "sandbox_ready" ? { ...event, network: settings.network } : event);
+  }
+
+  /** Takes from a new sandbox what could give the answer away: the registries, and later commits. */
+  private async seal(station: Station): Promise<Station> {
+    const { task, settings, signal } = this.plan;
+    const { project } = task;
+    if (project.kind === "image" && project.commit)
+      await forgetFuture(station.sandbox, project.commit, signal);
+    if (this.opening.network === settings.network) return station;
+    const others = station.facts.filter((fact) => !station.network.facts.includes(fact));
+    await station.network.close();
+    return { ...station, facts: ["There is no network.", ...others] };
+  }
+
+  private async act(session: Session): Promise<string> {
+    const { task, agent, settings, redactor } = this.plan;
+    if (agent === "model") {
+      await session.ready();
+      const clock = new Clock(settings.timeout);
+      this.clock = clock;
+      return session.work(task.prompt, { signal: clock.signal }).finally(() => clock.close());
+    }
+    const { solution } = task;
+    if (agent === "nop" || !solution) return "Nothing was done.";
+    const { station, signal } = session.parts;
+    const { sandbox, shell, workspace } = station;
+    await Promise.all([workspace.beforeTools(), station.online()]);
+    try {
+      if ("run" in solution)
+        return await solution.run({ sandbox, shell, redactor, signal, timeoutMs: settings.timeout * 1000 });
+      await applyPatch(sandbox, Buffer.from(solution.patch), signal);
+      return "The solution was applied.";
+    } catch (error) {
+      if (!(error instanceof PatchRejected)) throw error;
+      throw new RunError("error", `The task's solution does not apply: ${messageOf(error)}`);
+    } finally {
+      workspace.afterTools(1);
+    }
+  }
+
+  private async collect({ workspace }: Station): Promise<void> {
+    this.changes = await workspace.changes();
+    this.patch = await workspace.patch();
+  }
+
+  private async judgeAfresh(runId: string): Promise<void> {
+    const { backend, supply, scratch, signal } = this.plan;
+    const stateDir = scratch.next();
+    let station: Station | undefined;
+    await this.judge(async () => {
+      const { env } = resolveVariables(this.opening, process.env);
+      const { source } = supply;
+      station = await openStation({
+        backend,
+        settings: this.opening,
+        source,
+        runId,
+        stateDir,
+        env,
+        signal,
+        emit() {},
+      });
+      return this.seal(station);
+    });
+    await station?.close();
+    await remove(stateDir);
+  }
+
+  private async judge(open: () => Promise<Station>): Promise<void> {
+    const { task, redactor, signal, checkTimeout } = this.plan;
+    try {
+      signal.throwIfAborted();
+      this.plan.onGrading();
+      const station = await open();
+      const { sandbox, shell } = station;
+      await station.online();
+      const began = performance.now();
+      const patch = this.patch ?? Buffer.alloc(0);
+      const { output, ...grade } = await task.grader.grade({
+        sandbox,
+        shell,
+        redactor,
+        patch,
+        signal,
+        timeoutMs: checkTimeout * 1000,
+      });
+      // A check that died with its container says nothing about the patch.
+      sandbox.lost.throwIfAborted();
+      this.output = output;
+      this.grade = { ...grade, duration_ms: Math.round(performance.now() - began) };
+    } catch (error) {
+      if (error instanceof CheckError) this.output = error.output;
+      this.failure = error;
+    }
+  }
+}
+
+/** The agent ran into a limit or declined, so its work is graded as it stands. */
+function isOwnEnding(error: unknown): boolean {
+  return error instanceof RunError && (error.status === "limit" || error.status === "refused");
+}
