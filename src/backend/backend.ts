@@ -19,6 +19,8 @@ export interface Resource {
 
 /** Where sandboxes run. */
 export interface Backend {
+  /** For people, such as "docker 28.1 at unix:///run/docker.sock". */
+  readonly description: string;
   /** Whether it may be able to mount folders of this machine. */
   readonly canMount: boolean;
   /** What it cannot enforce, one sentence each. */

@@ -27,6 +27,9 @@ export const REPO_FLAG = {
 
 export const RUN_OPERAND = { run: "A run's id, or the start of it; by default, the latest run in --repo" };
 
+/** The settings that say where sandboxes are. */
+export const BACKEND_KEYS = ["backend", "kubeContext", "namespace"] as const;
+
 export function settingFlags(keys: readonly Key[]): Command["flags"] {
   return Object.fromEntries(keys.map((key) => [flagOf(key), OPTIONS[key]]));
 }

@@ -4,7 +4,7 @@ import type { SettingsInput } from "./settings.js";
 export interface Option {
   /** How a flag's or a variable's text is read. A list's flag repeats. An object has neither: it is for files. */
   type: "text" | "number" | "switch" | "list" | "object";
-  group: "Model" | "Limits" | "Sandbox" | "Network" | "Workspace";
+  group: "Model" | "Limits" | "Sandbox" | "Network" | "Workspace" | "Kubernetes";
   help: string;
   default?: string | number | boolean;
   /**
@@ -92,7 +92,11 @@ export const OPTIONS: Record<Key, Option> = {
   mcpServers: { type: "object", group: "Sandbox", help: "MCP servers by name, which run in the sandbox" },
   env: { type: "list", group: "Sandbox", help: "Pass a variable, as NAME or NAME=VALUE" },
   secret: { type: "list", group: "Sandbox", help: "Pass a variable likewise, and redact its value" },
-  runtime: { type: "text", group: "Sandbox", help: "An OCI runtime, such as runsc for gVisor" },
+  runtime: {
+    type: "text",
+    group: "Sandbox",
+    help: "An OCI runtime, such as runsc for gVisor, or a pod's runtime class",
+  },
   copy: {
     type: "switch",
     group: "Workspace",
@@ -108,6 +112,26 @@ export const OPTIONS: Record<Key, Option> = {
   },
   reveal: { type: "list", group: "Workspace", help: "Let the sandbox read this secret file" },
   patch: { type: "text", group: "Workspace", help: "Write the changes to this file", once: true },
+  backend: {
+    type: "text",
+    group: "Kubernetes",
+    help: "Where sandboxes run: docker or kubernetes",
+    default: "docker",
+  },
+  kubeContext: {
+    type: "text",
+    group: "Kubernetes",
+    help: "The kubeconfig's context, if not the current one",
+  },
+  namespace: { type: "text", group: "Kubernetes", help: "The pods' namespace, if not the context's" },
+  pullSecret: { type: "list", group: "Kubernetes", help: "Pull images with this secret" },
+  nodeSelector: { type: "list", group: "Kubernetes", help: "Run only on nodes with this LABEL=VALUE" },
+  acceptOpenNetwork: {
+    type: "switch",
+    group: "Kubernetes",
+    help: "Run even if the cluster cannot close a pod's network",
+    default: false,
+  },
 };
 
 export const KEYS = Object.keys(OPTIONS) as Key[];

@@ -44,6 +44,14 @@ export const settingsSchema = z.strictObject({
   secretFiles: preset("secretFiles", list(text("a glob that does not start with !").regex(/^[^!]/))),
   reveal: preset("reveal", list(text("a path"))),
   patch: text("a path").optional(),
+  backend: preset("backend", choice("docker", "kubernetes")),
+  kubeContext: text("a context's name").optional(),
+  namespace: text("a namespace's name")
+    .regex(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/)
+    .optional(),
+  pullSecret: preset("pullSecret", list(text("a secret's name"))),
+  nodeSelector: preset("nodeSelector", list(text("LABEL=VALUE").regex(/^[\w./-]+=[\w.-]*$/))),
+  acceptOpenNetwork: preset("acceptOpenNetwork", z.boolean({ error: "true or false" })),
 });
 
 export type Settings = z.output<typeof settingsSchema> & {

@@ -1,3 +1,4 @@
+import { RunError } from "../agent/errors.js";
 import { type Backend, HOME_LABEL, type Resource, RUN_LABEL } from "../backend/backend.js";
 import { homeId } from "../runs/home.js";
 import { removeContainer, startSandbox } from "./container.js";
@@ -5,9 +6,16 @@ import type { Engine } from "./engine.js";
 import { imageStore } from "./image-store.js";
 import { openRelay } from "./relay.js";
 
-export function dockerBackend(engine: Engine): Backend {
+export function dockerBackend(engine: Engine, runtime?: string): Backend {
+  if (runtime && !engine.runtimes.includes(runtime)) {
+    throw new RunError(
+      "invalid",
+      `The engine has no runtime "${runtime}". It has: ${engine.runtimes.join(", ")}.`,
+    );
+  }
   const unlimited = (["memory", "cpu", "pids"] as const).filter((name) => !engine.limits[name]);
   return {
+    description: `${engine.flavour} ${engine.version}${engine.rootless ? ", rootless," : ""} at ${engine.address}`,
     canMount: true,
     warnings:
       unlimited.length > 0

@@ -1,10 +1,10 @@
 import type { Backend } from "../backend/backend.js";
 import type { Settings } from "../config/settings.js";
 
-export async function connectBackend(_settings: Settings): Promise<Backend> {
+export async function connectBackend(settings: Settings): Promise<Backend> {
   const [{ connectEngine }, { dockerBackend }] = await Promise.all([
     import("../docker/engine.js"),
     import("../docker/backend.js"),
   ]);
-  return dockerBackend(await connectEngine());
+  return dockerBackend(await connectEngine(), settings.runtime);
 }

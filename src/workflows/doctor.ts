@@ -1,13 +1,13 @@
-import { execFile } from "node:child_process";
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { promisify } from "node:util";
 import { messageOf } from "../agent/errors.js";
+import type { Backend } from "../backend/backend.js";
 import { parseSettings, type Settings } from "../config/settings.js";
-import { connectEngine, type Engine } from "../docker/engine.js";
-import { defaultImageName, findImage } from "../docker/images.js";
+import { defaultImageName } from "../docker/images.js";
 import { checkModel } from "../models/index.js";
 import { stateHome } from "../runs/home.js";
+import { git } from "../workspace/git.js";
+import { connectBackend } from "./backend.js";
 
 export interface Finding {
   subject: string;
@@ -34,24 +34,20 @@ export async function* diagnose(load: () => Promise<Settings>, signal: AbortSign
     settings = await load();
     return ok(`network ${settings.network}, at most ${settings.maxTurns} turns and $${settings.maxCost}`);
   });
-  yield finding("git", git);
+  yield finding("git", async () => ok((await git(["--version"])).toString().trim()));
   yield finding("state", state);
 
-  let connected: Engine | undefined;
+  let connected: Backend | undefined;
   yield finding("engine", async () => {
-    connected = await connectEngine();
-    const { flavour, version, rootless, address, runtimes } = connected;
-    if (settings.runtime && !runtimes.includes(settings.runtime)) {
-      throw new Error(`${address} has no runtime "${settings.runtime}". It has: ${runtimes.join(", ")}.`);
-    }
-    return ok(`${flavour} ${version}${rootless ? ", rootless," : ""} at ${address}`);
+    connected = await connectBackend(settings);
+    const { description, warnings } = connected;
+    return warnings.length > 0 ? warning([`${description}.`, ...warnings].join(" ")) : ok(description);
   });
-  const engine = connected;
-  if (engine) {
-    yield finding("limits", async () => limits(engine));
+  const images = connected?.images.local;
+  if (images) {
     yield finding("image", async () => {
       const name = settings.image ?? defaultImageName();
-      if (await findImage(engine, name, signal)) return ok(name);
+      if (await images.find(name, signal)) return ok(name);
       return warning(
         `${name} is not on the engine yet. The first run gets it, as does \`sandbox-agent image build\`.`,
       );
@@ -65,13 +61,6 @@ export async function* diagnose(load: () => Promise<Settings>, signal: AbortSign
   });
 }
 
-async function git(): Promise<Verdict> {
-  const { stdout } = await promisify(execFile)("git", ["--version"], { timeout: 30_000 }).catch((error) => {
-    throw new Error(`Checkpoints need git, which does not run (${messageOf(error)}). Install it.`);
-  });
-  return ok(stdout.trim());
-}
-
 async function state(): Promise<Verdict> {
   const home = stateHome();
   try {
@@ -83,10 +72,4 @@ async function state(): Promise<Verdict> {
     );
   }
   return ok(home);
-}
-
-function limits(engine: Engine): Verdict {
-  const missing = (["memory", "cpu", "pids"] as const).filter((name) => !engine.limits[name]);
-  if (missing.length === 0) return ok("memory, cpu and pids can be limited");
-  return warning(`This engine cannot limit ${missing.join(", ")}. Give it those cgroup controllers.`);
 }

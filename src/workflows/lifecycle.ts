@@ -177,7 +177,18 @@ async function perform(
   let end: Ending;
   try {
     const askHost = hostApproval(settings.approve, plan.ask, signal);
-    station = await openStation({ ...watch, backend, settings, source, runId, stateDir: dir, env, askHost });
+    const soleSandbox = workflow === "run" || workflow === "chat";
+    station = await openStation({
+      ...watch,
+      soleSandbox,
+      backend,
+      settings,
+      source,
+      runId,
+      stateDir: dir,
+      env,
+      askHost,
+    });
     budget.signal.removeEventListener("abort", late);
     emit({
       type: "sandbox_ready",

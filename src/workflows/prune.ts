@@ -2,6 +2,7 @@ import { rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../agent/errors.js";
 import type { Backend } from "../backend/backend.js";
+import { staleCaches } from "../environment/prune.js";
 import { JOURNAL_FILE } from "../runs/journal.js";
 import { liveRunIds } from "../runs/live.js";
 import { isLive, runIds, runsDir } from "../runs/store.js";
@@ -15,12 +16,15 @@ export interface Leftover {
   remove(): Promise<void>;
 }
 
-/** The containers or pods of this state folder whose process is gone. */
-export async function strayResources(backend: Backend): Promise<Leftover[]> {
+/** The containers or pods of this state folder whose process is gone, and then the caches unused since `before`. */
+export async function backendLeftovers(backend: Backend, before: number): Promise<Leftover[]> {
   const resources = await backend.resources();
   // After the listing, so that a run that starts meanwhile is not taken for a dead one.
   const live = liveRunIds();
-  return resources.filter(({ runId }) => !live.has(runId));
+  return [
+    ...resources.filter(({ runId }) => !live.has(runId)),
+    ...(await staleCaches(backend.images, before)),
+  ];
 }
 
 /** The runs that are not live and were last active before `before`, in milliseconds since the epoch. */

@@ -19,6 +19,8 @@ export interface StationOptions extends Watch {
   stateDir: string;
   /** The values of `--env` and `--secret`. */
   env: Readonly<Record<string, string>>;
+  /** `launch` will not be called, so no image need be saved for it. */
+  soleSandbox?: boolean;
   askHost?(host: string): Promise<boolean>;
 }
 
@@ -86,8 +88,13 @@ async function open(options: StationOptions, transfer: "bind" | "stream"): Promi
       env: { ...network.spec.env, ...spec.env, ...options.env },
     });
 
-    async function launch(wanted: Partial<SandboxSpec> & { image: string }): Promise<Sandbox> {
-      const network = own(await createNetwork({ ...options, settings: { ...settings, publish: [] } }));
+    async function launch(
+      wanted: Partial<SandboxSpec> & { image: string },
+      trustedImage?: string,
+    ): Promise<Sandbox> {
+      const network = own(
+        await createNetwork({ ...options, trustedImage, settings: { ...settings, publish: [] } }),
+      );
       const spec = specFor(network, wanted);
       const sandbox = own(await backend.start(spec, options));
       await network.attach(sandbox, spec);
@@ -96,7 +103,7 @@ async function open(options: StationOptions, transfer: "bind" | "stream"): Promi
 
     const repo = source.kind === "image" ? undefined : source.repo;
     const environment = own(await prepareEnvironment({ ...options, repo, workspace, launch }));
-    const network = own(await createNetwork(options));
+    const network = own(await createNetwork({ ...options, trustedImage: environment.trustedImage }));
     const spec = specFor(network, {
       image: environment.image.name,
       mounts: [...workspace.mounts, ...environment.mounts],
@@ -122,7 +129,10 @@ async function open(options: StationOptions, transfer: "bind" | "stream"): Promi
       facts: [...network.facts, ...workspace.facts, ...environment.facts],
       online,
       launch: (more = {}) =>
-        launch({ image: environment.image.name, ...more, env: { ...environment.env, ...more.env } }),
+        launch(
+          { image: environment.image.name, ...more, env: { ...environment.env, ...more.env } },
+          environment.trustedImage,
+        ),
       close,
     };
   } catch (error) {

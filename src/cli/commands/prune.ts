@@ -1,5 +1,5 @@
 import { EXIT_CODES, messageOf } from "../../agent/errors.js";
-import type { Command } from "../command.js";
+import { BACKEND_KEYS, type Command, settingFlags } from "../command.js";
 
 const KEEP = "30d";
 
@@ -7,6 +7,7 @@ export const prune: Command = {
   name: "prune",
   summary: "Remove leftover containers, and old runs and caches",
   flags: {
+    ...settingFlags(BACKEND_KEYS),
     "older-than": { type: "text", help: "Remove runs and caches unused for this long", default: KEEP },
     force: { type: "switch", help: "Also remove old runs that hold the only copy of some work" },
     "dry-run": { type: "switch", help: "Only list what would be removed" },
@@ -20,7 +21,7 @@ export const prune: Command = {
     const { parseValue } = await import("../../config/settings.js");
     const { duration } = await import("../../config/values.js");
     const { connectBackend } = await import("../../workflows/backend.js");
-    const { oldRuns, strayResources, tryRemoving } = await import("../../workflows/prune.js");
+    const { backendLeftovers, oldRuns, tryRemoving } = await import("../../workflows/prune.js");
     const { plain } = await import("../render/safe.js");
     const age = parseValue(duration(0, 36_500), flags["older-than"] ?? KEEP, "--older-than");
     const before = Date.now() - age * 1000;
@@ -34,8 +35,8 @@ export const prune: Command = {
     };
     // Old runs can go even when the engine is down.
     const onBackend = await connectBackend(settings)
-      .then((backend) => strayResources(backend))
-      .catch((error: unknown) => warn(`Containers were not looked at. ${messageOf(error)}`));
+      .then((backend) => backendLeftovers(backend, before))
+      .catch((error: unknown) => warn(`Containers and caches were not looked at. ${messageOf(error)}`));
     const leftovers = [...onBackend, ...(await oldRuns(before))];
     for (const leftover of leftovers) {
       signal.throwIfAborted();
