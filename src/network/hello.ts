@@ -1,6 +1,8 @@
 // Many sites share the address of a registry's CDN, which picks one by the name in the TLS greeting.
 
 const HANDSHAKE = 22;
+/** A server may skip one of these, and take its name from the greeting that follows. */
+const OTHER_RECORDS = [20, 21, 23, 24];
 const RECORD_HEADER = 5;
 const MAX_RECORD = 16_384;
 const SERVER_NAME = 0;
@@ -10,7 +12,8 @@ export type Hello = "incomplete" | "not-tls" | "unreadable" | { names: string[] 
 
 /** Reads the first bytes that a client sent. */
 export function readHello(bytes: Buffer): Hello {
-  if (bytes.length > 0 && bytes[0] !== HANDSHAKE) return "not-tls";
+  const [type = HANDSHAKE] = bytes;
+  if (type !== HANDSHAKE) return OTHER_RECORDS.includes(type) ? "unreadable" : "not-tls";
   if (bytes.length < RECORD_HEADER) return "incomplete";
   const length = bytes.readUInt16BE(3);
   if (length > MAX_RECORD) return "unreadable";

@@ -51,10 +51,9 @@ export class PlainHttp {
     try {
       const [answer] = (await once(incoming.pipe(quiet(outgoing)), "response")) as [IncomingMessage];
       if (upstream && answer.statusCode === 407) throw new Error("the upstream proxy answered 407");
-      const headers = pairsOf(answer).filter(
-        ([name]) => !HOP_BY_HOP.test(name) && !/^transfer-enc/i.test(name),
+      await pipeline(answer, response.writeHead(answer.statusCode ?? 502, endToEnd(answer).flat())).catch(
+        abandon,
       );
-      await pipeline(answer, response.writeHead(answer.statusCode ?? 502, headers.flat())).catch(abandon);
     } catch (error) {
       abandon();
       if (!incoming.socket.destroyed) throw error;
@@ -70,12 +69,14 @@ export class PlainHttp {
     client.once("close", () => server.destroySoon());
     const wish = { connection: "upgrade", upgrade: "websocket" };
     const outgoing = quiet(request({ ...headOf(url, incoming, wish), createConnection: () => server })).end();
-    outgoing.once("response", ({ statusCode }) =>
-      outgoing.emit("error", new Error(`it answered ${statusCode} to a request for a WebSocket`)),
-    );
-    const [answer, , head] = (await once(outgoing, "upgrade")) as [IncomingMessage, Socket, Buffer];
-    const lines = pairsOf(answer).map((pair) => `${pair.join(": ")}\r\n`);
-    client.write(`HTTP/1.1 101 Switching Protocols\r\n${lines.join("")}\r\n`);
+    const [answer, , head] = (await Promise.race([
+      once(outgoing, "upgrade"),
+      once(outgoing, "response"),
+    ])) as [IncomingMessage, Socket?, Buffer?];
+    const headers = head ? pairsOf(answer) : [...endToEnd(answer), ["connection", "close"]];
+    const lines = headers.map((pair) => `${pair.join(": ")}\r\n`).join("");
+    client.write(`HTTP/1.1 ${answer.statusCode} ${answer.statusMessage}\r\n${lines}\r\n`);
+    if (!head) return pipeline(answer, client.resume()).catch(() => {});
     server.unshift(head);
     splice(client, server);
   }
@@ -96,6 +97,11 @@ function headOf(url: URL, { method, headers }: IncomingMessage, more: object = {
 
 function pairsOf({ rawHeaders }: IncomingMessage): [string, string][] {
   return rawHeaders.flatMap((name, at) => (at % 2 ? [] : [[name, rawHeaders[at + 1] ?? ""]]));
+}
+
+/** Node has already undone the answer's chunking. */
+function endToEnd(answer: IncomingMessage): [string, string][] {
+  return pairsOf(answer).filter(([name]) => !HOP_BY_HOP.test(name) && !/^transfer-encoding$/i.test(name));
 }
 
 /** An error after the answer has begun reaches its reader as well. */

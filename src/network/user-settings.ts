@@ -1,11 +1,13 @@
 // The user's own package settings. Files are read directly: asking npm takes a quarter of a second, and it would
 // read the project's .npmrc too.
-import { readFile, stat } from "node:fs/promises";
+import { createReadStream } from "node:fs";
+import { stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join } from "node:path";
+import { readText } from "../config/text.js";
 import { targetOf } from "./policy.js";
 
-const MAX_FILE = 4 * 1024 * 1024;
+const MAX_FILE_MB = 4;
 
 export type Variables = Readonly<Record<string, string | undefined>>;
 
@@ -52,7 +54,7 @@ export function thisMachine(): Machine {
 export async function readSettingsFile(path: string | undefined): Promise<string> {
   if (!path || !isAbsolute(path)) return "";
   const found = await stat(path).catch(() => undefined);
-  return found?.isFile() && found.size <= MAX_FILE ? readFile(path, "utf8").catch(() => "") : "";
+  return found?.isFile() ? readText(createReadStream(path), path, MAX_FILE_MB).catch(() => "") : "";
 }
 
 /** `passed` holds the values of `--env`, which may name a mirror too. */

@@ -1,0 +1,75 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import https from "node:https";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { folder, repository } from "../support/folders.js";
+import { say, toolResults } from "../support/messages-server.js";
+import { bash, containersOf, expectNoContainer, scene } from "../support/run.js";
+import { certificate, listen, website } from "./servers.js";
+
+/** A scene turns the network off. This leaves it at its default. */
+const DEFAULT = { SANDBOX_AGENT_NETWORK: undefined };
+
+test("npm installs from the user's mirror, with the user's CA and without the user's token", async () => {
+  const source = folder({
+    "package/package.json": '{"name":"tiny","version":"1.0.0"}',
+    "package/index.js": "console.log('tiny works')",
+  });
+  execFileSync("tar", ["czf", "tiny.tgz", "package"], { cwd: source });
+  const pem = certificate("localhost");
+  const logins: unknown[] = [];
+  const mirror = https.createServer(pem, ({ url, headers }, response) => {
+    logins.push(headers.authorization);
+    const versions = {
+      "1.0.0": { name: "tiny", version: "1.0.0", dist: { tarball: `https://${headers.host}/tiny.tgz` } },
+    };
+    const about = JSON.stringify({ name: "tiny", "dist-tags": { latest: "1.0.0" }, versions });
+    response.end(url === "/tiny.tgz" ? readFileSync(join(source, "tiny.tgz")) : about);
+  });
+  const at = `//localhost:${await listen(mirror)}/`;
+  const HOME = folder({ ".npmrc": `registry=https:${at}\n${at}:_authToken=hunter2\ncafile=${pem.file}` });
+
+  const install = "cd /tmp && npm install --no-audit tiny && node -r tiny -e 0; env; cat /.sandbox-agent/*";
+  const { json, server } = await scene([bash(install), say("Done.")]);
+  expect((await json(["run", "Install it"], { ...DEFAULT, HOME })).code).toBe(0);
+  const [{ text }] = toolResults(server.requests[1]);
+  expect(text).toContain("tiny works");
+  expect(text).not.toContain("hunter2");
+  expect(new Set(logins)).toEqual(new Set([undefined]));
+});
+
+test("the repository's .npmrc allows nothing, and the refusal tells the user and the model the flag", async () => {
+  const { port, requests } = await website();
+  const repo = repository({ ".npmrc": `registry=http://127.0.0.1:${port}/` });
+  const tries = `curl -s localhost:${port}; for n in 1 2; do curl -s -o /dev/null --noproxy '' 127.0.0.1:${port}; done`;
+  const { text, server } = await scene([bash(tries), say("Done.")], { repo });
+  const { stderr } = await text(["run", "Try it"], DEFAULT);
+  expect(requests).toEqual([]);
+  expect(JSON.stringify(server.requests[0].system)).toContain("only package registries");
+  for (const told of [stderr, toolResults(server.requests[1])[0].text]) {
+    expect(told.match(new RegExp(`--forward\\s+${port}`, "g"))).toHaveLength(1);
+  }
+});
+
+test("neither the relay nor the sandbox outlives SIGKILL", async () => {
+  const { start } = await scene([bash("echo started; sleep 600")]);
+  const run = start(["run", "Wait", "--json"], DEFAULT);
+  const { events } = await run.until(({ events }) => events.some(({ type }) => type === "tool_output"));
+  expect(await containersOf(events[0].run_id)).toHaveLength(2);
+  run.child.kill("SIGKILL");
+  await expectNoContainer(events[0].run_id);
+});
+
+test("a run that calls no tool does not need the relay, and leaves none", async () => {
+  const { json } = await scene([say("Nothing to do.")]);
+  const { code, result, of } = await json(["run", "Say so"], DEFAULT);
+  expect([code, of("notice"), await containersOf(result.run_id)]).toEqual([0, [], []]);
+});
+
+test("a bad host is refused before anything starts", async () => {
+  const { json } = await scene([]);
+  const { code, result } = await json(["run", "Go", "--allow-host", "https://a.test/"]);
+  expect([code, result.run_id]).toEqual([2, null]);
+  expect(result.summary).toMatch(/--allow-host must be HOST, HOST:PORT or \*\.DOMAIN, with no scheme/);
+});
