@@ -1,18 +1,20 @@
 import { lookup } from "node:dns/promises";
 import { isIP } from "node:net";
 import { networkInterfaces } from "node:os";
+import type { Settings } from "../config/settings.js";
 import { isLoopback, looksPrivate } from "./addresses.js";
 import type { Decisions } from "./decisions.js";
 import { covers, type Grant, grantFor, nameOf, type Rule, type Target } from "./policy.js";
 
 const MAX_QUESTIONS = 20;
+/** What a container with an open network could reach by itself. */
+const OPEN: Grant = { why: "the network is open", reach: "private" };
 
 export interface GateOptions {
+  mode: Settings["network"];
   rules: readonly Rule[];
   /** Further rules, which take a while to learn. Called once, when `rules` first fall short. */
   learn?(): Promise<readonly Rule[]>;
-  /** What covers a host that no rule does. */
-  otherwise?: Grant;
   askHost?(host: string): Promise<boolean>;
   /** The address of the proxy that the user's own traffic to this target goes through. */
   upstreamFor(target: Target, secure: boolean): string | undefined;
@@ -38,7 +40,9 @@ export class Gate {
 
   /** Throws `Refused`, or the look-up's error. */
   async route(target: Target, secure: boolean): Promise<Route> {
-    const { decisions, resolve = addressesOf } = this.options;
+    const { mode, decisions, resolve = addressesOf } = this.options;
+    if (mode === "none")
+      throw new Refused(decisions.refuse(target, "the network is off", "--network packages"));
     const grant = await this.grant(target);
     if (!grant) throw new Refused(decisions.refuse(target, "it is not on the allow-list"));
 
@@ -58,11 +62,12 @@ export class Gate {
   }
 
   private async grant(target: Target): Promise<Grant | undefined> {
-    const { rules, otherwise } = this.options;
+    const { rules, mode } = this.options;
     const known = grantFor(rules, target);
     if (known?.reach === "local") return known;
+    if (mode === "full") return OPEN;
     this.learned ??= this.options.learn?.();
-    const listed = grantFor([...rules, ...((await this.learned) ?? [])], target) ?? otherwise;
+    const listed = grantFor([...rules, ...((await this.learned) ?? [])], target);
     return (
       listed ?? ((await this.ask(target)) ? { why: "approved by the user", reach: "public" } : undefined)
     );

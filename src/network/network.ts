@@ -2,16 +2,14 @@ import type { Duplex } from "node:stream";
 import { messageOf, RunError } from "../agent/errors.js";
 import type { Backend } from "../backend/backend.js";
 import type { Watch } from "../backend/watch.js";
-import { PROXY_PORT } from "../config/network.js";
 import type { Sandbox, SandboxSpec } from "../sandbox/sandbox.js";
 import { extraAuthorities } from "./certificates.js";
 import { Decisions } from "./decisions.js";
-import { Gate } from "./gate.js";
+import { Outbound } from "./outbound.js";
 import { type NetworkSettings, type Plan, planNetwork } from "./plan.js";
 import { type Rule, registryRules } from "./policy.js";
-import { forward, PublishedPort } from "./ports.js";
+import { PublishedPort } from "./ports.js";
 import { authorityVariables, mirrorVariables, PROXY_VARIABLES, provision } from "./provision.js";
-import { AllowListProxy } from "./proxy.js";
 import { imageRegistries, mirrorUrls } from "./registries.js";
 import { relayBase } from "./relay-image.js";
 import { Tunnel } from "./tunnel.js";
@@ -42,6 +40,8 @@ export interface Network {
   attach(sandbox: Sandbox, spec: SandboxSpec): Promise<void>;
   /** What the model should hear about since the last call, such as refusals. One sentence each. */
   takeNotes(): string[];
+  /** Goes from `packages` to `none`: open connections are cut and `facts` follows. Named ports stay. */
+  restrict(): void;
   close(): Promise<void>;
 }
 
@@ -63,13 +63,13 @@ export async function createNetwork(options: NetworkOptions): Promise<Network> {
 class SandboxNetwork implements Network {
   readonly spec: Network["spec"];
   readonly published: PublishedPort[];
-  private readonly plan: Plan;
+  private plan: Plan;
   private readonly decisions: Decisions;
   private readonly closed = new AbortController();
   private readonly watch: Watch;
   private tunnel: Promise<Tunnel> | undefined;
   private learning: Promise<unknown> | undefined;
-  private proxy: AllowListProxy | undefined;
+  private outbound: Outbound | undefined;
 
   constructor(
     private readonly options: NetworkOptions,
@@ -112,10 +112,16 @@ class SandboxNetwork implements Network {
     return this.decisions.takeNotes();
   }
 
+  restrict(): void {
+    if (this.plan.mode === "full") throw new Error("An open network cannot be restricted.");
+    this.plan = planNetwork({ ...this.options.settings, network: "none" }, [], false);
+    this.outbound?.narrow(this.plan);
+  }
+
   async close(): Promise<void> {
     this.closed.abort(new Error("The network is closed."));
     for (const port of this.published) port.close();
-    this.proxy?.close();
+    this.outbound?.close();
     await Promise.allSettled([this.tunnel?.then((tunnel) => tunnel.close()), this.learning]);
   }
 
@@ -136,15 +142,16 @@ class SandboxNetwork implements Network {
   }
 
   private async openTunnel(sandbox: Sandbox, spec: SandboxSpec): Promise<Tunnel> {
-    const listeners = new Map<number, (stream: Duplex) => void>();
-    for (const pair of this.plan.forward) {
-      listeners.set(pair.sandbox, (stream) => void forward(stream, pair.host, this.decisions));
-    }
-    if (this.plan.proxied) listeners.set(PROXY_PORT, (stream) => this.proxyFor(spec).accept(stream));
-
+    const { options, user } = this;
+    this.outbound = new Outbound(this.plan, this.decisions, this.extraCa, {
+      upstreamFor: (target, secure) => upstreamFor(user, target, secure),
+      learn: () => this.learn(spec),
+      askHost: async (host) => options.askHost?.(host) ?? false,
+    });
+    const listeners = this.outbound.listeners();
     let tunnel: Tunnel | undefined;
     try {
-      tunnel = new Tunnel(await this.options.backend.openRelay(sandbox, spec, this.watch), listeners);
+      tunnel = new Tunnel(await options.backend.openRelay(sandbox, spec, this.watch), listeners);
       await tunnel.ready;
     } catch (cause) {
       await tunnel?.close();
@@ -162,23 +169,6 @@ class SandboxNetwork implements Network {
       ),
     );
     return tunnel;
-  }
-
-  private proxyFor(spec: SandboxSpec): AllowListProxy {
-    const { decisions, options, plan, user } = this;
-    this.proxy ??= new AllowListProxy(
-      new Gate({
-        decisions,
-        rules: plan.rules,
-        upstreamFor: (target, secure) => upstreamFor(user, target, secure),
-        ...(spec.network === "full"
-          ? { otherwise: { why: "the network is open", reach: "private" } }
-          : { learn: () => this.learn(spec), askHost: async (host) => options.askHost?.(host) ?? false }),
-      }),
-      decisions,
-      this.extraCa,
-    );
-    return this.proxy;
   }
 
   private learn(spec: SandboxSpec): Promise<Rule[]> {

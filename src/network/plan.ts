@@ -9,6 +9,7 @@ export type NetworkSettings = Pick<Settings, "network" | "allowHost" | "forward"
 
 /** What one sandbox's network is to be. */
 export interface Plan extends Ports {
+  mode: Settings["network"];
   /** Whether the sandbox's web traffic goes through our proxy. */
   proxied: boolean;
   rules: Rule[];
@@ -36,7 +37,14 @@ export function planNetwork(settings: NetworkSettings, mirrors: readonly string[
   }
 
   const proxied = network === "packages" || (network === "full" && upstream);
-  return { publish, forward, proxied, rules, facts: [reach(settings), ...portFacts(publish, forward)] };
+  return {
+    mode: network,
+    publish,
+    forward,
+    proxied,
+    rules,
+    facts: [reach(settings), ...portFacts(publish, forward)],
+  };
 }
 
 function reach({ network, allowHost }: NetworkSettings): string {

@@ -13,7 +13,14 @@ function gateWith(options = {}, answer = async (_host) => [PUBLIC]) {
   const decisions = new Decisions((event) => events.push(event));
   const resolve = vi.fn(answer);
   const rules = rulesFor("exact.test", "*.wild.test");
-  const gate = new Gate({ rules, decisions, resolve, upstreamFor: () => undefined, ...options });
+  const gate = new Gate({
+    mode: "packages",
+    rules,
+    decisions,
+    resolve,
+    upstreamFor: () => undefined,
+    ...options,
+  });
   return { route: (host, port = 443) => gate.route({ host, port }, true), events, decisions, resolve };
 }
 
@@ -52,7 +59,7 @@ test("an upstream proxy gets names that only it can look up, but none that is kn
 });
 
 test("an open network's proxy reaches private addresses, but not this machine", async () => {
-  const { route } = gateWith({ otherwise: { why: "open", reach: "private" } });
+  const { route } = gateWith({ mode: "full" });
   expect(await route("10.0.0.1")).toMatchObject({ addresses: ["10.0.0.1"] });
   await expect(route("127.0.0.1")).rejects.toThrow(/private or local/);
 });

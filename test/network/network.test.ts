@@ -242,6 +242,22 @@ test.each(["packages", "full"])(
   },
 );
 
+test("a restricted network cuts what is open and refuses what was allowed, but keeps a named port", async () => {
+  const waiting = net.createServer();
+  const port = await listen(waiting);
+  const allowHost = [`site.test:${port}`, `site.test:${site.port}`, `localhost:${site.port}`];
+  const box = await forThisTest({ allowHost, forward: [`${site.port}:5000`] });
+  const tries = `for at in site.test:${site.port} localhost:${site.port} localhost:5000; do
+    curl -s -o /dev/null -w '%{http_code} ' $at; done`;
+  expect((await box.sh(tries)).output).toBe("200 200 200 ");
+  const download = box.sh(`curl -s site.test:${port}`);
+  await once(waiting, "connection");
+  box.network.restrict();
+  expect((await download).exitCode).not.toBe(0);
+  expect((await box.sh(tries)).output).toBe("403 000 200 ");
+  expect(box.network.facts[0]).toBe("There is no network.");
+});
+
 test("a port that is taken on the host is replaced by a free one, unless the user named it", async () => {
   await expect(networked({ publish: [`${site.port}:3000`] })).rejects.toThrow(
     /Cannot publish.*EADDRINUSE.*--publish 0:3000/,

@@ -23,6 +23,7 @@ const secure = await website((handler) => https.createServer(pem, handler));
 async function proxyFor(allowed: string[], upstream?: string) {
   const decisions = new Decisions(() => {});
   const gate = new Gate({
+    mode: "packages",
     decisions,
     rules: allowed.map((rule) => ({ ...parseHostRule(rule), why: "listed" })),
     upstreamFor: () => upstream,
