@@ -31,7 +31,7 @@ const sha = (bytes) => createHash("sha256").update(bytes).digest("hex");
 
 async function forThisTest(settings, options?) {
   const made = await networked(settings, options);
-  onTestFinished(async () => void (await made.close()));
+  onTestFinished(made.close);
   return made;
 }
 

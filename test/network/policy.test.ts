@@ -74,7 +74,7 @@ describe("hosts", () => {
 
   test("whatever is accepted is safe to print and to paste in a flag, and reads back the same", () => {
     const piece = fc.oneof(
-      fc.constantFrom(..."a.b:[]*-_$`'\u001b@/%1", "::", "xn--"),
+      fc.constantFrom(..."a . b : [ ] * - _ $ ` ' \u001b @ / % 1".split(" "), "::", "xn--"),
       fc.string({ unit: "binary", maxLength: 1 }),
     );
     fc.assert(

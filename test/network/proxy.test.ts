@@ -40,12 +40,12 @@ async function proxyFor(allowed: string[], upstream?: string) {
   return {
     port,
     decisions,
-    async get(path, options = {}, body?) {
+    get: async (path, options = {}, body?) => {
       const [answer] = await once(http.request({ ...at, path, ...options }).end(body), "response");
       const bytes = await buffer(answer);
       return { status: answer.statusCode, headers: answer.headers, bytes, body: bytes.toString() };
     },
-    async connect(path) {
+    connect: async (path) => {
       const [answer, socket, head] = await once(
         http.request({ ...at, method: "CONNECT", path }).end(),
         "connect",
