@@ -13,7 +13,7 @@ const MAX_START_SECONDS = 60;
 const MAX_RESTARTS = 3;
 const MAX_PAGES = 100;
 const MAX_LIST_MIB = 8;
-const PING_MS = 2000;
+const PING_MS = 3000;
 
 /** The SDK would compile a server's schemas and run their regular expressions, here on the host. */
 const NO_VALIDATION: jsonSchemaValidator = {

@@ -16,7 +16,7 @@ import { LAUNCHER, launchLine, type Place } from "./launch.js";
 /** What a server may send between one request and the next. */
 const MAX_MIB = 32;
 const MAX_LINES = 10_000;
-const GRACE_MS = 500;
+const GRACE_MS = 2000;
 const KILL_MS = 10_000;
 
 /** MCP's stdio transport, to a process in the sandbox. */

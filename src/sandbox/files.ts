@@ -47,12 +47,17 @@ fail() {
 /**
  * The new content is staged whole and then renamed, so a full disk or a kill leaves the old content. Where a
  * rename would lose something (a hard link, another owner), the file is backed up and written in place.
+ * `$4` is the umask from `readToChange`, if any, and `$5` the content, if it is not on stdin.
  */
 const WRITE = `${PREPARE}
-size=$3
+size=$3 mask=$4
 [ -d "$dir" ] || mkdir -p "$dir" || exit 1
 [ -w "$dir" ] || exit 94
-if [ $# = 4 ]; then printf %s "$4"; else cat; fi >"$new" || { echo "the disk may be full"; fail; }
+[ "$old" ] && umask "\${mask:-77}"
+if [ $# = 5 ]; then printf %s "$5"; else cat; fi >"$new" || { echo "the disk may be full"; fail; }
+if [ $# = 5 ] && [ "$mask" ] && [ "$old" = 1 ] && [ -O "$file" ] && [ -G "$file" ] && [ -G "$new" ]; then
+  mv -f "$new" "$file" || fail; exit 0
+fi
 set -- $(exec stat -c '%s %a %h:%u:%g' "$new" \${old:+"$file"})
 [ "$1" = "$size" ] || { echo "the content arrived incomplete"; fail; }
 if [ ! "$old" ]; then mv -f "$new" "$file" || fail; echo created; exit 0; fi
@@ -61,6 +66,8 @@ if [ "$old" = 1 ] && [ "$3" = "$6" ]; then
 fi
 cat "$file" >"$new.old" && true >"$new.begun" && cat "$new" >"$file" || fail
 exec rm -f "$new.begun" "$new" "$new.old"`;
+
+const STAT = `LC_ALL=C exec stat -L -c '%h %a' "$1"`;
 
 const UNDO = `${PREPARE}
 fail`;
@@ -84,18 +91,38 @@ export async function readFile(
   return { bytes: output.subarray(0, maxBytes), truncated: output.length > maxBytes };
 }
 
+export interface Original {
+  bytes: Buffer;
+  truncated: boolean;
+  /** The umask that gives a new file the same mode, if that is 644 or 664 and the file has no other link. */
+  umask?: string;
+}
+
+/** Reads a file and meanwhile, on another lane, finds out what `writeFile` would have to ask. */
+export async function readToChange(sandbox: Files, path: string, options: ReadOptions): Promise<Original> {
+  const argv = sh(STAT, resolvePath(sandbox, path));
+  const [read, { output }] = await Promise.all([
+    readFile(sandbox, path, options),
+    sandbox.exec(argv, { cwd: "/", signal: options.signal }),
+  ]);
+  // Only the usual modes: a default ACL overrides a umask, and must not open up a private file.
+  const mode = /^1 (6[46]4)\n$/.exec(output.toString())?.[1];
+  return { ...read, umask: mode && (0o777 - Number.parseInt(mode, 8)).toString(8) };
+}
+
 /** Takes no signal: a write is brief, and is better finished than undone. */
 export async function writeFile(
   sandbox: Files,
   path: string,
   bytes: Uint8Array,
+  { umask = "" }: Pick<Original, "umask"> = {},
 ): Promise<{ created: boolean }> {
   if (/(^|\/)\.{0,2}$/.test(path)) throw new Error(`${path} ${PROBLEMS[91]}.`);
   // Short text travels with the script, which saves a round trip and three processes.
   const inline = bytes.length <= MAX_INLINE && !bytes.includes(0) && isUtf8(bytes);
   const content = inline ? [Buffer.from(bytes).toString()] : [];
   const which = [resolvePath(sandbox, path), randomUUID()];
-  const argv = sh(WRITE, ...which, String(bytes.length), ...content);
+  const argv = sh(WRITE, ...which, String(bytes.length), umask, ...content);
   const written = await sandbox.exec(argv, { cwd: "/", stdin: inline ? undefined : bytes });
   // It was killed, so it could not tidy up.
   if (written.exitCode > 128) await sandbox.exec(sh(UNDO, ...which), { cwd: "/" });

@@ -1,6 +1,6 @@
 import { clipLine } from "../agent/clip.js";
 import type { ToolOutput } from "../agent/tool.js";
-import { writeFile } from "../sandbox/files.js";
+import { type Original, writeFile } from "../sandbox/files.js";
 import { newFault } from "../syntax/check.js";
 import { decode, numbered } from "./encoding.js";
 import { hunks } from "./hunks.js";
@@ -11,7 +11,7 @@ export const MAX_FILE = 16 * 1024 * 1024;
 export interface Change {
   path: string;
   /** Missing if the old content is unknown, or is not text. */
-  before: Buffer | undefined;
+  before: Original | undefined;
   after: Buffer;
   /** What to tell the model once it is written. */
   report: (created: boolean) => string;
@@ -22,10 +22,10 @@ export async function applyChange(
   { path, before, after, report }: Change,
   { sandbox, redactor }: Pick<ToolEnv, "sandbox" | "redactor">,
 ): Promise<ToolOutput> {
-  const [oldText, newText] = [before ? decode(before) : "", decode(after)];
+  const [oldText, newText] = [before ? decode(before.bytes) : "", decode(after)];
   refuseLostSecret(oldText, redactor.text(oldText), newText);
   const [{ created }, fault, diff] = await Promise.all([
-    writeFile(sandbox, path, after),
+    writeFile(sandbox, path, after, before),
     newFault(path, oldText, newText),
     // Later, so that the write is on its way first.
     new Promise(setImmediate).then(() => hunks(oldText, newText)),

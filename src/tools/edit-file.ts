@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { readFile } from "../sandbox/files.js";
+import { readToChange } from "../sandbox/files.js";
 import { applyChange, MAX_FILE } from "./change.js";
 import { isBinary } from "./encoding.js";
 import { replaceText } from "./replace.js";
@@ -17,7 +17,8 @@ export const editFileTool = builtinTool({
     replace_all: z.boolean().optional().describe("Replace every match"),
   }),
   async run({ path, old_text, new_text, replace_all = false }, { sandbox, redactor, signal }) {
-    const { bytes, truncated } = await readFile(sandbox, path, { maxBytes: MAX_FILE, signal });
+    const before = await readToChange(sandbox, path, { maxBytes: MAX_FILE, signal });
+    const { bytes, truncated } = before;
     if (truncated) throw new Error(`${path} is over 16 MiB, too large to edit this way. Use bash.`);
     if (isBinary(bytes)) throw new Error(`${path} is binary, or UTF-16. Change it with bash.`);
 
@@ -25,6 +26,6 @@ export const editFileTool = builtinTool({
     const { edited, lines } = replaceText(bytes, edit, (text) => redactor.text(text));
     const where = lines.length === 1 ? `at line ${lines[0]}` : `in ${lines.length} places`;
     const report = (): string => `Edited ${path} ${where}.`;
-    return applyChange({ path, before: bytes, after: edited, report }, { sandbox, redactor });
+    return applyChange({ path, before, after: edited, report }, { sandbox, redactor });
   },
 });

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { readFile } from "../sandbox/files.js";
+import { readToChange } from "../sandbox/files.js";
 import { applyChange, MAX_FILE } from "./change.js";
 import { isBinary } from "./encoding.js";
 import { builtinTool } from "./tool.js";
@@ -15,12 +15,11 @@ export const writeFileTool = builtinTool({
     content: z.string().max(MAX_FILE),
   }),
   async run({ path, content }, env) {
+    const { sandbox, signal } = env;
     // Whatever stops the read is either no obstacle, or is reported by the write.
-    const old = await readFile(env.sandbox, path, { maxBytes: MAX_COMPARED, signal: env.signal }).catch(
-      () => {},
-    );
-    env.signal.throwIfAborted();
-    const before = old && !old.truncated && !isBinary(old.bytes) ? old.bytes : undefined;
+    const old = await readToChange(sandbox, path, { maxBytes: MAX_COMPARED, signal }).catch(() => {});
+    signal.throwIfAborted();
+    const before = old && !old.truncated && !isBinary(old.bytes) ? old : undefined;
     const after = Buffer.from(content);
     const report = (created: boolean): string =>
       `${created ? "Created" : "Replaced"} ${path} (${after.length} bytes).`;

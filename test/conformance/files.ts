@@ -57,16 +57,19 @@ export function fileCases(target: Target) {
     ["edit_file", (path) => edit(path, "old", "new")],
     ["write_file", (path) => write(path, "new")],
   ])("%s keeps modes, symlinks and hard links, and leaves nothing behind", async (_, change) => {
-    const dir = await tree({ run: "old", private: "old", real: "old", first: "old" });
-    await sh('cd "$1" && chmod 755 run && chmod 600 private && ln -s real link && ln first second', dir);
-    for (const name of ["run", "private", "link", "first"])
-      expect((await change(`${dir}/${name}`)).isError).toBeFalsy();
-    const state = await sh(
-      'cd "$1"; stat -c %a run private; readlink link; stat -c %h first; cat run private real second',
+    const dir = await tree({ run: "old", private: "old", shared: "old", real: "old", first: "old" });
+    await sh(
+      'cd "$1" && chmod 755 run && chmod 600 private && chmod 664 shared && ln -s real link && ln first second',
       dir,
     );
-    expect(state).toBe("755\n600\nreal\n2\nnewnewnewnew");
-    expect(await sh('ls -A "$1"', dir)).toBe("first\nlink\nprivate\nreal\nrun\nsecond");
+    for (const name of ["run", "private", "shared", "link", "first"])
+      expect((await change(`${dir}/${name}`)).isError).toBeFalsy();
+    const state = await sh(
+      'cd "$1"; stat -c %a run private shared; readlink link; stat -c %h first; cat run private real second',
+      dir,
+    );
+    expect(state).toBe("755\n600\n664\nreal\n2\nnewnewnewnew");
+    expect(await sh('ls -A "$1"', dir)).toBe("first\nlink\nprivate\nreal\nrun\nsecond\nshared");
   });
 
   test("a write through a dangling symlink creates its target", async () => {
