@@ -127,6 +127,13 @@ export function findingCases(target: Target) {
         expect(await filesWith("needle", { path: "project/node_modules" })).toEqual(["index.js"]);
       });
 
+      test("only ripgrep obeys .gitignore", async () => {
+        const path = await tree({ ".gitignore": "built\n", built: "token\n", source: "token\n" });
+        expect(await filesWith("token", { path })).toEqual(
+          program === "ripgrep" ? ["source"] : ["built", "source"],
+        );
+      });
+
       test("a bad pattern or path is an error, not an empty result", async () => {
         expect(await call({ pattern: "a(b" })).toMatchObject({
           isError: true,

@@ -24,7 +24,9 @@ const failure = (text) => ({ isError: true, text: expect.stringMatching(text) })
 
 async function start(mcpServers, { commandTimeout = 60, signal = sandbox.lost } = {}) {
   const warnings: string[] = [];
-  const emit = (event) => void (event.level === "warning" && warnings.push(event.text));
+  const emit = (event) => {
+    if (event.level === "warning") warnings.push(event.text);
+  };
   const settings = { mcpServers, commandTimeout };
   const plugins = await startPlugins({ settings, sandbox, shell: builtins.shell, signal, emit });
   onTestFinished(() => plugins.close());
