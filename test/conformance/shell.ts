@@ -77,6 +77,8 @@ export function shellCases(target: Target) {
     });
 
     test("printing the shell's variables shows nothing that ends the call", async () => {
+      // A lane reads its marker again after a call that had input.
+      for (let i = 0; i < 10; i++) await tools.sandbox.exec(["cat"], { stdin: "x" });
       expect(await tools.bash("set; echo last")).toEqual({
         text: expect.stringMatching(/\nlast$/),
         isError: false,
