@@ -16,7 +16,8 @@ export class Output {
   private head = "";
   private readonly tail = new Ring();
   private dropped = 0;
-  private live = 0;
+  private received = 0;
+  private shown = 0;
 
   constructor(
     private readonly redactor: Redactor,
@@ -32,7 +33,13 @@ export class Output {
   /** Call when no more will come. */
   end(): string {
     this.add(this.secrets.push(this.decoder.end()) + this.secrets.end());
-    return this.drain();
+    const text = this.drain();
+    // The end is where a failure is explained, so whoever watched must see it too.
+    const unseen = this.received - this.shown;
+    if (unseen > 0)
+      this.onText?.(joinEnds("", Math.max(0, unseen - TAIL), text.slice(-Math.min(unseen, TAIL))));
+    this.shown = this.received;
+    return text;
   }
 
   /** What has come since the last time. */
@@ -53,8 +60,11 @@ export class Output {
 
   private add(text: string): void {
     if (text === "") return;
-    if (this.live < MAX_LIVE) this.onText?.(text);
-    this.live += text.length;
+    this.received += text.length;
+    if (this.shown < MAX_LIVE) {
+      this.shown = this.received;
+      this.onText?.(text);
+    }
     const room = RAW - this.head.length;
     this.head += text.slice(0, room);
     if (text.length > room) this.dropped += this.tail.push(text.slice(room));

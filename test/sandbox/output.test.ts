@@ -62,10 +62,11 @@ test("a secret that comes in pieces is not shown live", () => {
   expect(live).toBe("a [secret KEY] b");
 });
 
-test("live output is bounded", () => {
-  let live = 0;
-  collect("x".repeat(5_000_000), undefined, (text) => (live += text.length));
-  expect(live).toBeLessThan(400_000);
+test("live output is bounded, and ends as the command's did", () => {
+  let live = "";
+  collect(`${"x".repeat(5_000_000)}the cause`, undefined, (text) => (live += text));
+  expect(live.length).toBeLessThan(400_000);
+  expect(live.replace(/x+/g, "x")).toBe("x\n[… 4717865 characters left out …]\nxthe cause");
 });
 
 test.each([

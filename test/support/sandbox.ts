@@ -5,7 +5,6 @@ import { startSandbox } from "../../src/docker/container.js";
 import type { SandboxSpec } from "../../src/sandbox/sandbox.js";
 import { Shell } from "../../src/sandbox/shell.js";
 import { BUILTIN_TOOLS } from "../../src/tools/index.js";
-import { jobTool } from "../../src/tools/job.js";
 import { engine, IMAGES } from "./engine.js";
 
 /** A spec for a sandbox on `dir`, or on an empty workspace if there is none. */
@@ -35,7 +34,7 @@ export async function toolsOn(sandbox, { secrets = {}, commandTimeout = 100 } = 
   const events: any[] = [];
   const emit = (event) => void events.push(event);
   const shell = await Shell.start(sandbox);
-  const toolbox = createToolbox([...new Set([...BUILTIN_TOOLS, jobTool])], {
+  const toolbox = createToolbox(BUILTIN_TOOLS, {
     sandbox,
     shell,
     emit,
