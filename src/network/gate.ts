@@ -1,9 +1,9 @@
 import { lookup } from "node:dns/promises";
 import { isIP } from "node:net";
 import { networkInterfaces } from "node:os";
-import type { Settings } from "../config/settings.js";
 import { isLoopback, looksPrivate } from "./addresses.js";
 import type { Decisions } from "./decisions.js";
+import type { Mode } from "./plan.js";
 import { covers, type Grant, grantFor, nameOf, type Rule, type Target } from "./policy.js";
 
 const MAX_QUESTIONS = 20;
@@ -11,7 +11,7 @@ const MAX_QUESTIONS = 20;
 const OPEN: Grant = { why: "the network is open", reach: "private" };
 
 export interface GateOptions {
-  mode: Settings["network"];
+  mode: Mode;
   rules: readonly Rule[];
   /** Further rules, which take a while to learn. Called once, when `rules` first fall short. */
   learn?(): Promise<readonly Rule[]>;
@@ -64,7 +64,7 @@ export class Gate {
   private async grant(target: Target): Promise<Grant | undefined> {
     const { rules, mode } = this.options;
     const known = grantFor(rules, target);
-    if (known?.reach === "local") return known;
+    if (known?.reach === "local" || mode === "hosts") return known;
     if (mode === "full") return OPEN;
     this.learned ??= this.options.learn?.();
     const listed = grantFor([...rules, ...((await this.learned) ?? [])], target);

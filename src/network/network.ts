@@ -40,7 +40,7 @@ export interface Network {
   attach(sandbox: Sandbox, spec: SandboxSpec): Promise<void>;
   /** What the model should hear about since the last call, such as refusals. One sentence each. */
   takeNotes(): string[];
-  /** Goes from `packages` to `none`: open connections are cut and `facts` follows. Named ports stay. */
+  /** Takes the registries away, and cuts open connections. The hosts and ports that the user named stay. */
   restrict(): void;
   close(): Promise<void>;
 }
@@ -114,7 +114,9 @@ class SandboxNetwork implements Network {
 
   restrict(): void {
     if (this.plan.mode === "full") throw new Error("An open network cannot be restricted.");
-    this.plan = planNetwork({ ...this.options.settings, network: "none" }, [], false);
+    const { settings } = this.options;
+    const network = this.plan.proxied && settings.allowHost.length > 0 ? "hosts" : "none";
+    this.plan = planNetwork({ ...settings, network }, [], false);
     this.outbound?.narrow(this.plan);
   }
 

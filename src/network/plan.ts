@@ -7,9 +7,14 @@ import { DEFAULT_REGISTRIES } from "./registries.js";
 
 export type NetworkSettings = Pick<Settings, "network" | "allowHost" | "forward" | "publish">;
 
+/** A setting of `--network`, or `hosts`: those of `--allow-host` and no registry. */
+export type Mode = Settings["network"] | "hosts";
+
+const MAX_NAMED = 20;
+
 /** What one sandbox's network is to be. */
 export interface Plan extends Ports {
-  mode: Settings["network"];
+  mode: Mode;
   /** Whether the sandbox's web traffic goes through our proxy. */
   proxied: boolean;
   rules: Rule[];
@@ -17,17 +22,19 @@ export interface Plan extends Ports {
 }
 
 /** `upstream` says whether the user's own traffic needs a proxy, without which even an open network leads nowhere. */
-export function planNetwork(settings: NetworkSettings, mirrors: readonly string[], upstream: boolean): Plan {
-  const { network, allowHost } = settings;
+export function planNetwork(
+  settings: Omit<NetworkSettings, "network"> & { network: Mode },
+  mirrors: readonly string[],
+  upstream: boolean,
+): Plan {
+  const { network: mode, allowHost } = settings;
   const { publish, forward } = planPorts(settings);
-  const allowed = allowHost.flatMap((text) => parseHostRule(text) ?? []);
-  const rules =
-    network === "none"
-      ? []
-      : [
-          ...allowed.map((rule) => ({ ...rule, why: "named by --allow-host" })),
-          ...registryRules([...mirrors, ...DEFAULT_REGISTRIES]),
-        ];
+  const named = (mode === "none" ? [] : allowHost).flatMap((text) => parseHostRule(text) ?? []);
+  const registries = mode === "none" || mode === "hosts" ? [] : [...mirrors, ...DEFAULT_REGISTRIES];
+  const rules = [
+    ...named.map((rule) => ({ ...rule, why: "named by --allow-host" })),
+    ...registryRules(registries),
+  ];
 
   // Tools skip the proxy for localhost, so an allowed port of the host's own must be there in the sandbox.
   for (const { host, port } of rules) {
@@ -36,26 +43,26 @@ export function planNetwork(settings: NetworkSettings, mirrors: readonly string[
     forward.push({ host: port, sandbox: port, pinned: false });
   }
 
-  const proxied = network === "packages" || (network === "full" && upstream);
+  const proxied = mode === "full" ? upstream : mode !== "none";
   return {
-    mode: network,
+    mode,
     publish,
     forward,
     proxied,
     rules,
-    facts: [reach(settings), ...portFacts(publish, forward)],
+    facts: [reach(mode, allowHost), ...portFacts(publish, forward)],
   };
 }
 
-function reach({ network, allowHost }: NetworkSettings): string {
-  if (network === "none") return "There is no network.";
-  if (network === "full") return "The network is open.";
-  const more =
-    allowHost.length > 0 ? ` and ${allowHost.slice(0, 20).join(", ")}${allowHost[20] ? "…" : ""}` : "";
-  return (
-    `The network reaches only package registries (npm, PyPI, crates.io, Go, apt)${more}, ` +
-    "through the proxy in HTTPS_PROXY; there is no DNS, and localhost works as usual."
-  );
+function reach(mode: Mode, allowHost: readonly string[]): string {
+  if (mode === "none") return "There is no network.";
+  if (mode === "full") return "The network is open.";
+  const places = [
+    ...(mode === "packages" ? ["package registries (npm, PyPI, crates.io, Go, apt)"] : []),
+    ...allowHost.slice(0, MAX_NAMED),
+    ...(allowHost.length > MAX_NAMED ? [`${allowHost.length - MAX_NAMED} more hosts`] : []),
+  ];
+  return `The network reaches only ${places.join(", ")}, through the proxy in HTTPS_PROXY; there is no DNS, and localhost works as usual.`;
 }
 
 function portFacts(publish: readonly PortPair[], forward: readonly PortPair[]): string[] {

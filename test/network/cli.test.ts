@@ -47,9 +47,9 @@ test("the repository's .npmrc allows nothing, and the refusal tells the user and
   const { stderr } = await text(["run", "Try it"], DEFAULT);
   expect(requests).toEqual([]);
   expect(JSON.stringify(server.requests[0].system)).toContain("only package registries");
-  for (const told of [stderr, toolResults(server.requests[1])[0].text]) {
-    expect(told.match(new RegExp(`--forward\\s+${port}`, "g"))).toHaveLength(1);
-  }
+  const flag = `run with --forward ${port}\\.`;
+  expect(stderr.match(new RegExp(`^! .*${flag}$`, "gm"))).toHaveLength(1);
+  expect(toolResults(server.requests[1])[0].text.match(new RegExp(flag, "g"))).toHaveLength(1);
 });
 
 test("neither the relay nor the sandbox outlives SIGKILL", async () => {

@@ -73,6 +73,16 @@ test("the image's registries are learned once, and only when needed", async () =
   expect(learn).toHaveBeenCalledTimes(1);
 });
 
+test("with only named hosts, no registry is learned and no question asked", async () => {
+  const { route } = gateWith({
+    mode: "hosts",
+    learn: async () => rulesFor("learned.test"),
+    askHost: async () => true,
+  });
+  await expect(route("learned.test")).rejects.toThrow(/not on the allow-list/);
+  expect(await route("a.wild.test")).toMatchObject({ addresses: [PUBLIC] });
+});
+
 describe("asking", () => {
   test("each host is asked about once, one at a time, and the answer holds", async () => {
     const log: string[] = [];

@@ -242,21 +242,28 @@ test.each(["packages", "full"])(
   },
 );
 
-test("a restricted network cuts what is open and refuses what was allowed, but keeps a named port", async () => {
-  const waiting = net.createServer();
-  const port = await listen(waiting);
-  const allowHost = [`site.test:${port}`, `site.test:${site.port}`, `localhost:${site.port}`];
-  const box = await forThisTest({ allowHost, forward: [`${site.port}:5000`] });
-  const tries = `for at in site.test:${site.port} localhost:${site.port} localhost:5000; do
-    curl -s -o /dev/null -w '%{http_code} ' $at; done`;
-  expect((await box.sh(tries)).output).toBe("200 200 200 ");
-  const download = box.sh(`curl -s site.test:${port}`);
-  await once(waiting, "connection");
-  box.network.restrict();
-  expect((await download).exitCode).not.toBe(0);
-  expect((await box.sh(tries)).output).toBe("403 000 200 ");
-  expect(box.network.facts[0]).toBe("There is no network.");
-});
+test.each([
+  [[], "403 403 000 200 ", /^There is no network/],
+  [[`named.test:${site.port}`], "403 200 000 200 ", /^The network reaches only named\.test/],
+])(
+  "restricted with the hosts %j, a network loses its registries and their connections",
+  async (allowHost, after, fact) => {
+    const waiting = net.createServer();
+    const slow = `mirror.test:${await listen(waiting)}`;
+    const [mirror, local] = [`mirror.test:${site.port}`, `localhost:${site.port}`];
+    const env = { GOPROXY: [slow, mirror, local].map((at) => `http://${at}`).join() };
+    const box = await forThisTest({ allowHost, forward: [`${site.port}:5000`] }, { env });
+    const statuses = (...all) =>
+      box.sh(`for at in ${all.join(" ")}; do curl -s -o /dev/null -w '%{http_code} ' $at; done`);
+    expect((await statuses(mirror, local)).output).toBe("200 200 ");
+    const download = box.sh(`curl -s ${slow}`);
+    await once(waiting, "connection");
+    box.network.restrict();
+    expect((await download).exitCode).not.toBe(0);
+    expect((await statuses(mirror, `named.test:${site.port}`, local, "localhost:5000")).output).toBe(after);
+    expect(box.network.facts[0]).toMatch(fact);
+  },
+);
 
 test("a port that is taken on the host is replaced by a free one, unless the user named it", async () => {
   await expect(networked({ publish: [`${site.port}:3000`] })).rejects.toThrow(
@@ -276,7 +283,9 @@ test("a trusted image's mirrors are allowed, but not what is written in the sand
     pip: `[global]\nindex-url=${at("pip.test")}`,
   };
   const { name: image } = await ensureBuilt(engine, recipe("sandbox-agent-test/mirrored", files, {}), watch);
-  onTestFinished(() => docker.getImage(image).remove());
+  onTestFinished(async () => {
+    await docker.getImage(image).remove();
+  });
   const statuses = `for file in .npmrc ~/.npmrc; do echo registry=${at("repo.test")} >$file; done
     for host in npm apt pip repo; do curl -s -o /dev/null -w '%{http_code} ' ${at("$host.test")}; done`;
 
