@@ -1,6 +1,8 @@
 import { Worker } from "node:worker_threads";
 import { packagePath } from "./package.js";
 
+const MAX_HEAP_MB = 256;
+
 export class TooSlow extends Error {}
 
 /**
@@ -46,7 +48,11 @@ export class Offload<Job> {
 
   private start(): Worker {
     // Neither the host's variables nor its loaders are any of its business.
-    return new Worker(packagePath("workers", this.script), { env: {}, execArgv: [] });
+    return new Worker(packagePath("workers", this.script), {
+      env: {},
+      execArgv: [],
+      resourceLimits: { maxOldGenerationSizeMb: MAX_HEAP_MB },
+    });
   }
 
   private stop(): void {

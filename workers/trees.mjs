@@ -5,9 +5,16 @@ import { createRequire } from "node:module";
 const require = createRequire(import.meta.url);
 /** @type {typeof import("@vscode/tree-sitter-wasm")} */
 export const treeSitter = require("@vscode/tree-sitter-wasm");
-await treeSitter.Parser.init();
 
+const PAGES_IN_A_MIB = 16;
 const MAX_KEPT = 8;
+const MAX_KEPT_TEXT = 512 * 1024;
+
+// Left to itself it would grow to 2 GiB, and print to our stderr when it gave up.
+const { Memory } = /** @type {any} */ (globalThis).WebAssembly;
+const wasmMemory = new Memory({ initial: 32 * PAGES_IN_A_MIB, maximum: 256 * PAGES_IN_A_MIB });
+await treeSitter.Parser.init(/** @type {any} */ ({ wasmMemory, printErr() {} }));
+
 const parser = new treeSitter.Parser();
 /** @type {Map<string, Language>} */
 const grammars = new Map();
@@ -49,8 +56,10 @@ export function parseAgain(key, text) {
     tree = parse(text);
   }
   forget(key);
+  for (const [other, { text }] of kept) {
+    if (kept.size >= MAX_KEPT || text.length > MAX_KEPT_TEXT) forget(other);
+  }
   kept.set(key, { text, tree });
-  if (kept.size > MAX_KEPT) forget(kept.keys().next().value ?? "");
   return tree;
 }
 

@@ -20,7 +20,7 @@ export async function outlineOf(
   const { definitions, fault } = await parser
     .run<Outline>({ grammar, path, text, query }, TIMEOUT_MS)
     .catch((error: unknown) => {
-      const why = error instanceof TooSlow ? `in ${TIMEOUT_MS / 1000} s` : "at all";
+      const why = error instanceof TooSlow ? `in ${TIMEOUT_MS / 1000} s` : "in the memory allowed";
       throw new Error(`${path} could not be parsed ${why}. Use search or read_file.`, { cause: error });
     });
   const entries = nested(definitions);

@@ -2,7 +2,7 @@ import type { ToolOutput } from "../agent/tool.js";
 import { Offload, TooSlow } from "../worker.js";
 
 export const MAX_IMAGE_MIB = 20;
-const MAX_PIXELS = 40e6;
+const MAX_PIXELS = 25e6;
 const TIMEOUT_MS = 30_000;
 /** Claude scales down anything larger, and refuses over 2,000 pixels in a conversation with many images. */
 const MAX_SIDE = 1568;

@@ -46,7 +46,7 @@ test("an image that claims too many pixels is refused before it is decoded", asy
   const bomb = red.png();
   bomb.writeUInt32BE(60_000, 16);
   bomb.writeUInt32BE(60_000, 20);
-  await expect(showImage(bomb, "a.png")).rejects.toThrow("a.png is 60000×60000 pixels, over 40 million");
+  await expect(showImage(bomb, "a.png")).rejects.toThrow("a.png is 60000×60000 pixels, over 25 million");
 });
 
 test.each([

@@ -79,3 +79,8 @@ test("a parse that runs out of time or fails is stopped, and the next one works"
   await expect(parser.run({ ...job, grammar: "absent" }, 60_000)).rejects.toThrow("absent");
   expect((await parser.run<Faults>({ ...job, text: "f(" }, 60_000)).after).toHaveLength(1);
 });
+
+test("a parse that needs too much memory fails, however long it is given", async () => {
+  const job = { grammar: "javascript", path: "a.js", before: "", text: "[".repeat(2 ** 21) };
+  await expect(parser.run(job, 100_000)).rejects.toThrow(/Aborted|memory/);
+});
