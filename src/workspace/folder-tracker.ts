@@ -2,7 +2,7 @@ import { accessSync, constants, lstatSync, type Stats, writeFileSync } from "nod
 import { join, resolve } from "node:path";
 import { each, type Folder, MAX_FILE_BYTES, orAbsent } from "./folder.js";
 import { type Ignores, ignoresOf } from "./ignore-rules.js";
-import { bytesOf, dirOf, isPlainPath, listOf, namesIn, parentsOf } from "./names.js";
+import { baseOf, bytesOf, dirOf, isPlainPath, listOf, namesIn, parentsOf } from "./names.js";
 import type { Change, State, Version } from "./state.js";
 import { type Store, versionOf } from "./store.js";
 
@@ -32,8 +32,12 @@ export class FolderTracker {
     const indexed: string[] = [];
     this.state.seen = [];
     await each(paths, (path) => {
-      if (real.has(dirOf(path)) && isIndexable(bytesOf(`${this.folder.root}/${path}`))) indexed.push(path);
-      else this.state.seen.push([path, null, ""]);
+      const file = bytesOf(`${this.folder.root}/${path}`);
+      const stats = real.has(dirOf(path))
+        ? orAbsent(() => lstatSync(file, { throwIfNoEntry: false }))
+        : undefined;
+      if (stats && isIndexable(file, stats)) indexed.push(path);
+      else if (stats) this.state.seen.push([path, null, ""]);
     });
     await this.#git(["update-index", "--add", "--remove", "-z", "--stdin"], listOf(indexed));
   }
@@ -94,6 +98,7 @@ export class FolderTracker {
 
 /** What is at a path now. Its content goes into `store`, if one is given. */
 export function versionAt(folder: Folder, path: string, store?: Store): Version {
+  if (process.platform !== "linux" && !isSpeltSo(folder, path)) return null;
   const content = folder.read(path);
   if (content) return store ? store.put(content) : versionOf(content);
   const stats = folder.stat(path);
@@ -106,12 +111,19 @@ function stampOf(stats: Stats | undefined): string {
   return [stats.ino, stats.size, stats.mode, stats.mtimeMs, stats.ctimeMs].join(":");
 }
 
-function isIndexable(file: Buffer): boolean {
-  const indexable = orAbsent(() => {
-    const stats = lstatSync(file);
-    if (stats.isSymbolicLink()) return true;
+function isIndexable(file: Buffer, stats: Stats): boolean {
+  if (stats.isSymbolicLink()) return true;
+  try {
     if (!(stats.mode & 0o004)) accessSync(file, constants.R_OK);
     return stats.isFile() && stats.size <= MAX_FILE_BYTES;
-  });
-  return indexable ?? false;
+  } catch {
+    return false;
+  }
+}
+
+/** Where case is ignored, a file that was renamed to another case still answers to its old name. */
+function isSpeltSo(folder: Folder, path: string): boolean {
+  return parentsOf(`${path}/`).every((part) =>
+    folder.list(dirOf(part)).some(({ name }) => name.normalize() === baseOf(part).normalize()),
+  );
 }

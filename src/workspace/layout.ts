@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { RunError } from "../agent/errors.js";
 import type { Mount, User } from "../sandbox/sandbox.js";
@@ -87,7 +87,11 @@ export function mountsFor(
     state.source === "mount"
       ? [...hidden, ...ours, ...vacant, ...later.map((dir) => child(dir, ".git"))]
       : hidden;
-  const covering = [...git, ...covers.flatMap(cover)];
+  // A store that borrows names its lenders by their paths on the host.
+  const borrowing = git
+    .filter(({ source, readOnly }) => readOnly && existsSync(join(source, "info/alternates")))
+    .map(({ target }) => ({ source: emptyFolder, target: `${target}/info`, readOnly: true }));
+  const covering = [...git, ...borrowing, ...covers.flatMap(cover)];
 
   // A mount point cannot be renamed. Otherwise a folder could be moved aside with its cover, and another put there.
   const pinned = new Set(covering.flatMap(({ target }) => parentsOf(inside(target) ?? "")));

@@ -63,7 +63,7 @@ export class Remote {
     files: Iterable<readonly [string, Listed]>,
     take: (path: string, content: Content) => void,
   ): Promise<void> {
-    const { extract } = await import("tar-stream");
+    const { extract } = (await import("tar-stream")).default;
     const small = [...files].filter(([, { size }]) => size <= MAX_FILE_BYTES);
     for (const batch of batches(small, ([, { size }]) => size)) {
       const wanted = new Set(batch.map(([path]) => path));
@@ -95,7 +95,7 @@ export class Remote {
     to: (path: string) => string,
     sent?: (path: string, content: Content) => void,
   ): Promise<void> {
-    const { pack } = await import("tar-stream");
+    const { pack } = (await import("tar-stream")).default;
     const found = paths.flatMap((path) => {
       const stats = path.isWellFormed() ? from.stat(path) : undefined;
       return stats ? [{ path, stats }] : [];

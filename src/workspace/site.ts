@@ -146,7 +146,7 @@ async function openFolder(options: WorkspaceOptions, source: FolderSource, store
     async close() {
       await idle;
       // A checkpoint that is still owed needs the index.
-      if (state.unsettled) return;
+      if (state.unsettled && !state.streamed) return;
       await saveState(stateDir, Object.assign(state, { seen: [] }));
       await store.reset();
     },

@@ -1,18 +1,19 @@
 // What can be done with a run's folder, after the run or beside it.
-import { existsSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import { basename, join } from "node:path";
 import { RunError } from "../agent/errors.js";
 import type { ChangedFile } from "../agent/events.js";
 import { takeLock } from "../runs/lock.js";
-import { RUN_LOCK } from "../runs/store.js";
+import { isLive, RUN_LOCK } from "../runs/store.js";
 import { addStep, recover } from "./checkpoints.js";
 import { copyOf } from "./copy.js";
 import { Folder } from "./folder.js";
 import { lockFolder } from "./folder-lock.js";
+import { versionAt } from "./folder-tracker.js";
 import { removeTree } from "./layout.js";
 import { leftoversOf } from "./leftovers.js";
 import { changedFiles, type NetChange, netOf, only, reversed, stepsAfter } from "./net.js";
-import { loadState, type State, type Step, saveState, stored } from "./state.js";
+import { type Change, loadState, type State, type Step, saveState, stored } from "./state.js";
 import { Store } from "./store.js";
 import { carryOut, type OnEdited, type Outcome } from "./undo.js";
 
@@ -25,8 +26,6 @@ export interface EditOptions {
 interface Opened {
   state: State;
   store: Store;
-  /** Whether another process is at work on the run. */
-  busy: boolean;
 }
 
 /** False for a run that ended before it had a workspace. */
@@ -35,12 +34,13 @@ export function hasCheckpoints(runDir: string): boolean {
 }
 
 export async function storedChanges(runDir: string): Promise<ChangedFile[]> {
-  return hasCheckpoints(runDir) ? withRun(runDir, async (run) => changedFiles(await workOf(run))) : [];
+  return hasCheckpoints(runDir) ? changedFiles(await workOf(await read(runDir))) : [];
 }
 
 export async function storedPatch(runDir: string, paths?: readonly string[]): Promise<Buffer> {
   if (!hasCheckpoints(runDir)) return Buffer.alloc(0);
-  return withRun(runDir, async (run) => run.store.patch(only(await workOf(run), paths), run.state.prefix));
+  const run = await read(runDir);
+  return run.store.patch(only(await workOf(run), paths), run.state.prefix);
 }
 
 /** Puts the user's folder back as it was at the start, or at the end of `turn`. For a copy, takes back `apply`. */
@@ -81,21 +81,7 @@ export function applyRun(runDir: string, options: EditOptions & { to?: string } 
   return edit(runDir, options.to, async (run, folder, steps) => {
     const { state, store } = run;
     const home = folder.root === state.repo;
-    const earlier = new Map(
-      home ? (await netOf(steps, store)).map((change) => [change.path, change.after]) : [],
-    );
-    const ours = new Set(
-      state.steps.flatMap(({ changes }) => changes.map(({ path, after }) => `${after} ${path}`)),
-    );
-    // A resumed copy is applied over what it brought home before.
-    const wanted = only(await workOf(run), options.paths).map(({ path, before, after }) => {
-      const applied = earlier.get(path);
-      return {
-        path,
-        after,
-        before: applied !== undefined && ours.has(`${applied} ${path}`) ? applied : before,
-      };
-    });
+    const wanted = only(await toApply(run, folder), options.paths);
     const { made, ...outcome } = await carryOut(folder, store, wanted, { ...options, merge: true });
     const written = new Set(outcome.changed.map(({ path }) => path));
     const changes = made.filter(({ path }) => written.has(path.toWellFormed()));
@@ -104,19 +90,34 @@ export function applyRun(runDir: string, options: EditOptions & { to?: string } 
   });
 }
 
+/** A copy that was applied and then resumed is applied over what it brought home before. */
+async function toApply(run: Opened, folder: Folder): Promise<Change[]> {
+  const { state, store } = run;
+  const work = (await workOf(run)).map(({ path, before, after }) => ({ path, before, after }));
+  const wanted = new Map(work.map((change) => [change.path, change]));
+  const agents = new Set(
+    state.steps.flatMap(({ changes }) => changes.map((one) => `${one.after} ${one.path}`)),
+  );
+  for (const { path, before, after: applied } of await netOf(state.home, store)) {
+    if (!agents.has(`${applied} ${path}`) || versionAt(folder, path) !== applied) continue;
+    const { after = before } = wanted.get(path) ?? {};
+    wanted.set(path, { path, before: applied, after });
+  }
+  return [...wanted.values()];
+}
+
 /** What would be lost with the run's folder, such as "a stash". Nothing, for most runs. */
 export async function onlyCopyOf(runDir: string): Promise<string[]> {
   if (!hasCheckpoints(runDir)) return [];
-  return withRun(runDir, async (run) => {
-    const { state } = run;
-    const left = await leftoversOf(runDir, state);
-    const unapplied = state.source === "copy" && state.home.length === 0 && (await workOf(run)).length > 0;
-    return [
-      left.some(({ commits }) => commits > 0) && "commits",
-      left.some(({ stashes }) => stashes > 0) && "a stash",
-      unapplied && "changes that were not applied",
-    ].filter((thing) => thing !== false);
-  });
+  const run = await read(runDir);
+  const { source, steps, home } = run.state;
+  const left = await leftoversOf(runDir, run.state);
+  const applied = home.some(({ by, turn }) => by === "apply" && turn >= (steps.at(-1)?.turn ?? 0));
+  return [
+    left.some(({ commits }) => commits > 0) && "commits",
+    left.some(({ stashes }) => stashes > 0) && "a stash",
+    source === "copy" && !applied && (await workOf(run)).length > 0 && "changes that were not applied",
+  ].filter((thing) => thing !== false);
 }
 
 /** Call this before deleting a run's folder: the sandbox may have left folders in it that `rm` cannot enter. */
@@ -129,16 +130,32 @@ function workOf({ state: { steps }, store }: Opened): Promise<NetChange[]> {
   return netOf(steps.slice(0, steps.findLastIndex(({ by }) => by === "agent" || by === "rewind") + 1), store);
 }
 
-async function withRun<Result>(runDir: string, use: (run: Opened) => Promise<Result>): Promise<Result> {
+async function open(runDir: string): Promise<Opened> {
+  const state = await loadState(runDir);
+  if (!state) throw new RunError("invalid", "That run ended before it could change anything.");
+  const store = new Store(runDir);
+  // Git needs this folder, and an archive of the run may have dropped it for being empty.
+  mkdirSync(join(store.dir, "refs"), { recursive: true });
+  return { state, store };
+}
+
+/** Takes no lock unless a checkpoint is owed, so that it works beside anything else. */
+async function read(runDir: string): Promise<Opened> {
+  const run = await open(runDir);
+  return run.state.unsettled && !isLive(runDir) ? locked(runDir, async (settled) => settled) : run;
+}
+
+async function locked<Result>(runDir: string, use: (run: Opened) => Promise<Result>): Promise<Result> {
   const lock = await takeLock(join(runDir, RUN_LOCK));
+  if ("pid" in lock && lock.pid !== process.pid) {
+    throw new RunError("invalid", "That run is still going. Stop it, or wait for it to end.");
+  }
   try {
-    const state = await loadState(runDir);
-    if (!state) throw new RunError("invalid", "That run ended before it could change anything.");
-    const store = new Store(runDir);
+    const { state, store } = await open(runDir);
     const folder = state.source === "mount" ? new Folder(state.repo) : copyOf(runDir, state);
     if ("release" in lock && state.unsettled && existsSync(folder.root))
       await recover(runDir, state, store, folder);
-    return await use({ state, store, busy: "pid" in lock && lock.pid !== process.pid });
+    return await use({ state, store });
   } finally {
     if ("release" in lock) lock.release();
   }
@@ -149,9 +166,8 @@ function edit(
   to: string | undefined,
   use: (run: Opened, folder: Folder, steps: Step[]) => Promise<Outcome>,
 ): Promise<Outcome> {
-  return withRun(runDir, async (run) => {
+  return locked(runDir, async (run) => {
     const { state } = run;
-    if (run.busy) throw new RunError("invalid", "That run is still going. Stop it, or wait for it to end.");
     if (state.source === "image" && to === undefined) {
       throw new RunError("invalid", "That run worked in an image, and changed no folder of this machine.");
     }

@@ -43,13 +43,14 @@ export function streamLink({ runDir, state, store, host, ready, cargo, covered }
       "/",
       placements.map(({ target }) => target),
     );
-    for (const { source, target } of placements) {
+    for (const { source, target, readOnly } of placements) {
       if (statSync(source).isFile()) {
         await remote.send(new Folder(dirname(source)), [basename(source)], () => target);
         continue;
       }
       const from = new Folder(source);
-      const paths = [...["refs", "objects", "hooks"].filter((dir) => from.stat(dir)), ...from.walk()];
+      const files = from.walk("", (path) => readOnly && path === "info");
+      const paths = [...["refs", "hooks", "pack"].filter((dir) => from.stat(dir)), ...files];
       await remote.send(from, paths, (path) => child(target, path));
     }
   }
