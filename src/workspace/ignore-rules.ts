@@ -7,9 +7,17 @@ import { git, unlessRefused } from "./git.js";
 import { child, isPlainPath } from "./names.js";
 import type { State } from "./state.js";
 
+export const GENERATED_FOLDERS = [
+  "site-packages",
+  "__pycache__",
+  ".pytest_cache",
+  ".mypy_cache",
+  ".ruff_cache",
+  ".tox",
+];
 /** Installed or generated in any project, whether or not it says so. */
-export const DEPENDENCY_FOLDERS = ["node_modules", ".venv", "site-packages", "__pycache__", ".pytest_cache"];
-export const BUILT_IN_RULES = DEPENDENCY_FOLDERS.map((name) => `${name}/`);
+export const DEPENDENCY_FOLDERS = ["node_modules", ".venv", ...GENERATED_FOLDERS];
+export const BUILT_IN_RULES = [...DEPENDENCY_FOLDERS.map((name) => `${name}/`), "/venv/"];
 
 /** Whether checkpoints leave out a path, unless git tracks it. */
 export type Ignores = (path: string, isFolder?: boolean) => boolean;

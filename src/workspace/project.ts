@@ -7,6 +7,7 @@ import { Folder, orAbsent } from "./folder.js";
 import {
   BUILT_IN_RULES,
   DEPENDENCY_FOLDERS,
+  GENERATED_FOLDERS,
   ignoresOf,
   literalRule,
   personalRules,
@@ -127,9 +128,7 @@ export async function reopenProject(
 /** The folders of installed packages in which checkpoints cover nothing. */
 export function installedIn({ survey, covered }: Project): string[] {
   return survey.dependencies.filter(
-    (dir) =>
-      !/^(__pycache__|\.pytest_cache|site-packages)$/.test(baseOf(dir)) &&
-      !covered.some((path) => isWithin(path, dir)),
+    (dir) => !GENERATED_FOLDERS.includes(baseOf(dir)) && !covered.some((path) => isWithin(path, dir)),
   );
 }
 

@@ -38,7 +38,7 @@ export interface Place {
   readonly root: string;
   /** The folder of this machine that is mounted at `root`, if one is. */
   readonly hostDir: string | undefined;
-  /** The folders in `hostDir`, such as node_modules, that hold installed packages and nothing that git tracks. */
+  /** The folders of the project, such as node_modules, that hold installed packages and nothing that git tracks. */
   readonly dependencies: readonly string[];
   readonly owner: User;
   readonly mounts: readonly Mount[];
@@ -126,7 +126,7 @@ async function openFolder(options: WorkspaceOptions, source: FolderSource, store
     ({ source }) => source.startsWith(`${project.folder.root}/`) && state.source === "mount",
   );
   const hostDir = state.streamed ? undefined : project.folder.root;
-  const dependencies = hostDir ? installedIn(project).filter((dir) => project.folder.stat(dir)) : [];
+  const dependencies = installedIn(project).filter((dir) => project.folder.stat(dir));
   return {
     state,
     project,

@@ -57,7 +57,11 @@ test("ignore files that are rewritten as one leave out what git leaves out", () 
 
 test("the rule for one path matches it, whatever it holds", () => {
   const name = fc.string({ unit: fc.constantFrom(..."ab *?[]!#\\\n".split("")), minLength: 1 });
-  fc.assert(fc.property(name, (path) => ignoresOf({ rules: [literalRule(path)], prefix: "" })(path)));
+  fc.assert(
+    fc.property(name, (path) => {
+      expect(ignoresOf({ rules: [literalRule(path)], prefix: "" })(path)).toBe(true);
+    }),
+  );
 });
 
 test("a path that leaves its root, or enters .git under any spelling, is not plain", () => {

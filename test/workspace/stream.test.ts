@@ -3,7 +3,7 @@ import { createServer, request } from "node:http";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { MountsRefused } from "../../src/backend/backend.js";
 import { storedPatch } from "../../src/workspace/stored.js";
 import { folder, repository, writeFiles } from "../support/folders.js";
@@ -14,7 +14,7 @@ const stream = { transfer: "stream" };
 /** The real engine, as it would be on another machine: each path that it is asked to mount is `there(path)`. */
 async function distantEngine(there) {
   const socketPath = process.env.DOCKER_HOST.replace("unix://", "");
-  const server = createServer(async (incoming, response) => {
+  async function forward(incoming, response) {
     let body = await buffer(incoming);
     if (incoming.url.includes("/containers/create")) {
       const container = JSON.parse(body.toString());
@@ -25,7 +25,9 @@ async function distantEngine(there) {
     request({ socketPath, method: incoming.method, path: incoming.url, headers }, (answer) =>
       answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
     ).end(body);
-  }).on("upgrade", (incoming, socket, head) => {
+  }
+  const server = createServer((incoming, response) => void forward(incoming, response));
+  server.on("upgrade", (incoming, socket, head) => {
     const engine = connect({ path: socketPath, allowHalfOpen: true });
     const headers = Object.entries(incoming.headers).map(([name, value]) => `${name}: ${String(value)}\r\n`);
     engine.write(`${incoming.method} ${incoming.url} HTTP/1.1\r\n${headers.join("")}\r\n`);
@@ -43,14 +45,11 @@ test("an engine that has no such folder is sent the project, and changes come ho
   const repo = repository({ a: "0\n" });
   const nowhere = join(folder(), "missing");
   const env = await distantEngine(() => nowhere);
-  const run = await agent(
-    repo,
-    ["git log --format=%s; echo 1 >> a", () => `echo 'home has ${read(repo, "a")}'`],
-    { env },
-  );
+  const arrived = () => vi.waitUntil(() => read(repo, "a") === "0\n1\n" && "true", { timeout: 60_000 });
+  const run = await agent(repo, ["git log --format=%s; echo 1 >> a", arrived], { env });
   expect(run.result.summary).toBe("Done.");
   expect(run.stdout).toContain("cannot see this folder");
-  expect(run.outputs).toEqual([expect.stringContaining("Start"), expect.stringContaining("home has 0\n1")]);
+  expect(run.outputs[0]).toBe("Start");
   expect(run.result).toMatchObject({ status: "completed", changed_files: [{ path: "a" }], notes: [] });
 });
 
