@@ -1,13 +1,9 @@
-import { execFile } from "node:child_process";
 import { mkdtemp, rm } from "node:fs/promises";
-import { devNull, tmpdir } from "node:os";
+import { tmpdir } from "node:os";
 import { join, posix } from "node:path";
-import { RunError } from "../agent/errors.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
+import { GitRefused, git as hostGit } from "../workspace/git.js";
 import { type Entry, readEntries, replaceEntries } from "./entries.js";
-
-const GIT_MS = 120_000;
-const MAX_GIT_OUTPUT = 512 * 2 ** 20;
 
 /** The patch is malformed, or does not fit the files. Nothing was changed. */
 export class PatchRejected extends Error {}
@@ -22,7 +18,7 @@ export async function applyPatch(sandbox: Sandbox, patch: Uint8Array, signal?: A
   if (Buffer.from(patch).toString("latin1").trim() === "") return;
   const dir = await mkdtemp(join(tmpdir(), "sandbox-agent-patch-"));
   try {
-    const git = gitIn(dir, signal);
+    const git = gitIn(dir);
     await git(["init", "--quiet", "--bare", "--template="]);
     const before = await readEntries(sandbox, await pathsOf(git, patch), signal);
     await stage(git, before);
@@ -68,18 +64,9 @@ async function staged(git: Git): Promise<Entry[]> {
   });
 }
 
-function gitIn(dir: string, signal: AbortSignal | undefined): Git {
-  const env = { PATH: process.env.PATH, GIT_DIR: dir, GIT_CONFIG_NOSYSTEM: "1", GIT_CONFIG_GLOBAL: devNull };
-  const options = { cwd: dir, env, signal, timeout: GIT_MS, maxBuffer: MAX_GIT_OUTPUT };
-  return (args, stdin) =>
-    new Promise((resolve, reject) => {
-      const child = execFile("git", args, { ...options, encoding: "buffer" }, (error, stdout, stderr) => {
-        const said = stderr.toString().trim().slice(-2000);
-        if (!error) resolve(stdout);
-        else if (signal?.aborted) reject(signal.reason);
-        else if (args[0] === "apply" && typeof error.code === "number") reject(new PatchRejected(said));
-        else reject(new RunError("error", `git ${args[0]} failed on this machine: ${said || error.message}`));
-      });
-      child.stdin?.on("error", () => {}).end(stdin);
+function gitIn(gitDir: string): Git {
+  return (args, input) =>
+    hostGit(args, { gitDir, input }).catch((error: unknown) => {
+      throw args[0] === "apply" && error instanceof GitRefused ? new PatchRejected(error.said) : error;
     });
 }

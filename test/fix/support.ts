@@ -1,0 +1,75 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished } from "vitest";
+import { startCli } from "../support/cli.js";
+import { IMAGES } from "../support/engine.js";
+import { folder, repository } from "../support/folders.js";
+import { call, startMessagesServer } from "../support/messages-server.js";
+
+/** A project in shell, which runs on BusyBox: it adds wrongly, and its test runner is an ignored dependency. */
+export const PROJECT = {
+  ".gitignore": "node_modules/\n",
+  "add.sh": "echo $(($1 - $2))\n",
+  "test/add.sh": 'sum=$(sh add.sh 2 3); [ "$sum" = 5 ] || { echo "expected 5, got $sum"; exit 1; }\n',
+  "node_modules/.bin/runner":
+    'for test in test/*.sh; do [ -e "$test" ] || continue; sh "$test" || exit 1; done\n',
+};
+export const CHECK = "sh node_modules/.bin/runner";
+export const FIXED = "echo $(($1 + $2))\n";
+export const MEND = "sed -i 's/ - / + /' add.sh";
+
+export const project = (more = {}) => repository({ ...PROJECT, ...more });
+export const bash = (command) => call("bash", { command });
+export const read = (...path) => readFileSync(join(...path), "utf8");
+
+/** Every path's kind, mode and content, those that are ignored and those in .git included. */
+export const listing = (dir) =>
+  execFileSync("sh", ["-c", "find . -printf '%p %y %m %l\\n' -type f -exec cksum {} + | sort"], {
+    cwd: dir,
+  }).toString();
+
+export async function scripted(script) {
+  const server = await startMessagesServer(script);
+  onTestFinished(async () => {
+    await server.close();
+    expect(server.rejections).toEqual([]);
+  });
+  return server;
+}
+
+/** Starts the built `fix` with a scripted model. Later flags override the earlier. */
+export async function startFix(repo, script, flags: string[] = [], { env = {}, json = true } = {}) {
+  const server = await scripted(script);
+  const out = folder();
+  const files = ["patch", "summary", "result"].flatMap((name) => [`--${name}`, join(out, name)]);
+  const quick = ["--image", IMAGES.busybox, "--network", "none", "--check-runs", "1", "--attempts", "1"];
+  const args = [
+    "fix",
+    "--repo",
+    repo,
+    "--check",
+    CHECK,
+    ...quick,
+    ...files,
+    ...(json ? ["--json"] : []),
+    ...flags,
+  ];
+  const started = startCli(args, { env: { ...server.env, ...env } });
+  const done = started.done.then((end) => ({
+    ...end,
+    out,
+    requests: server.requests,
+    result: JSON.parse(read(out, "result")),
+    summary: read(out, "summary"),
+    checks: end.events
+      .filter(({ type }) => type === "check")
+      .map(({ phase, passed }) => `${phase} ${passed ? "pass" : "fail"}`),
+    told: end.events.filter(({ type }) => type === "message").map(({ text }) => text),
+  }));
+  return { ...started, done };
+}
+
+export async function fix(...args: Parameters<typeof startFix>) {
+  return (await startFix(...args)).done;
+}
