@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Turns the action's inputs into flags. Each stays one word, and none is ever evaluated here.
+set -euo pipefail
+
+folder=$(mktemp -d "$RUNNER_TEMP/sandbox-agent.XXXXXX")
+echo "folder=$folder" >>"$GITHUB_OUTPUT"
+args=(fix "--patch=$folder/fix.patch" "--summary=$folder/summary.md" "--result=$folder/result.json")
+
+input() {
+  printenv "INPUT_$(tr 'a-z-' 'A-Z_' <<<"$1")" || true
+}
+
+# An input that was not given is empty, and leaves the setting to the variables and config files.
+for name in check setup repo image provider model attempts max-cost max-turns timeout check-timeout check-runs \
+  network branch allow-test-edits commit; do
+  value=$(input "$name")
+  if [ -n "$value" ]; then args+=("--$name=$value"); fi
+done
+
+for name in tests allow-host env secret; do
+  while IFS=$' \t\r' read -r line; do
+    if [ -n "$line" ]; then args+=("--$name=$line"); fi
+  done <<<"$(input "$name")"
+done
+
+if [ -n "${INPUT_HINT-}" ]; then args+=(-- "$INPUT_HINT"); fi
+
+if [ -n "${INPUT_API_KEY-}" ]; then
+  case ${INPUT_PROVIDER:-${SANDBOX_AGENT_PROVIDER-}} in
+    openai) export OPENAI_API_KEY=$INPUT_API_KEY ;;
+    *) export ANTHROPIC_API_KEY=$INPUT_API_KEY ;;
+  esac
+fi
+
+exec node "$GITHUB_ACTION_PATH/dist/cli/main.js" "${args[@]}"

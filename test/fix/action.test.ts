@@ -1,0 +1,162 @@
+import { execFileSync, spawnSync } from "node:child_process";
+import { cpSync, existsSync } from "node:fs";
+import { join } from "node:path";
+import { beforeAll, expect, test } from "vitest";
+import { parse, stringify } from "yaml";
+import { packagePath } from "../../src/package.js";
+import { builtCli } from "../support/cli.js";
+import { IMAGES } from "../support/engine.js";
+import { folder, git, repository, writeFiles } from "../support/folders.js";
+import { say, stall } from "../support/messages-server.js";
+import { action, runAction } from "./runner.js";
+import { bash, CHECK, FIXED, MEND, PROJECT, project, read, scripted } from "./support.js";
+
+const QUICK = { check: CHECK, image: IMAGES.busybox, network: "none", "check-runs": "1", attempts: "1" };
+const example = read(packagePath("examples", "ci", "github.yml"));
+const onPath = (program) => spawnSync(program, ["--version"]).status === 0;
+
+beforeAll(() => void builtCli());
+
+function actionlint() {
+  if (onPath("actionlint")) return "actionlint";
+  const prefix = packagePath("node_modules", ".cache", "actionlint");
+  const program = join(prefix, "bin", "actionlint");
+  if (existsSync(program)) return program;
+  if (!onPath("micromamba"))
+    throw new Error("This test needs actionlint, or micromamba to install it, on the PATH.");
+  execFileSync("micromamba", ["create", "-y", "-q", "-p", prefix, "-c", "conda-forge", "actionlint"]);
+  return program;
+}
+
+test("actionlint accepts the action, its steps, the example and the manual's workflow", () => {
+  const program = actionlint();
+  const local = (workflow) => workflow.replace(/OWNER\/sandbox-agent@COMMIT/, "./");
+  // It reads only the inputs and outputs of an action, so the steps are given to it as a workflow too.
+  const each = (fields, make) =>
+    Object.fromEntries(Object.entries<any>(fields).map(([name, field]) => [name, make(field)]));
+  const steps = stringify({
+    on: { workflow_call: { inputs: each(action.inputs, () => ({ type: "string" })) } },
+    jobs: {
+      steps: {
+        "runs-on": "ubuntu-latest",
+        outputs: each(action.outputs, ({ value }) => value),
+        steps: action.runs.steps,
+      },
+    },
+  });
+  const repo = repository({
+    "action.yml": read(packagePath("action.yml")),
+    ".github/workflows/example.yml": local(example),
+    ".github/workflows/manual.yml": local(
+      /```yaml\n(name:[^]*?)```/.exec(read(packagePath("docs", "ci.md")))?.[1],
+    ),
+    ".github/workflows/steps.yml": steps,
+  });
+  const lint = () => spawnSync(program, ["-oneline"], { cwd: repo, encoding: "utf8" });
+  expect(lint()).toMatchObject({ status: 0, stdout: "" });
+  writeFiles(repo, { ".github/workflows/example.yml": local(example).replace("max-cost", "max-costs") });
+  expect(lint().stdout).toContain('input "max-costs" is not defined');
+});
+
+test("every input reaches the command through the environment, and no script interpolates anything", () => {
+  const { env } = action.runs.steps.find(({ id }) => id === "fix");
+  const expected = Object.keys(action.inputs).map((name) => [
+    `INPUT_${name.toUpperCase().replaceAll("-", "_")}`,
+    `\${{ inputs.${name} }}`,
+  ]);
+  expect(env).toEqual(Object.fromEntries(expected));
+  const steps = [action.runs, ...Object.values<any>(parse(example).jobs)].flatMap(({ steps }) => steps);
+  expect(steps.filter(({ run }) => run?.includes("${{"))).toEqual([]);
+});
+
+test("it fixes a detached shallow checkout, keeps its token and the key from the sandbox, and takes inputs as text", async () => {
+  const repo = folder();
+  execFileSync("git", ["clone", "-q", "--depth=1", `file://${project()}`, repo]);
+  git(repo, "checkout", "-q", "--detach");
+  git(repo, "config", "http.extraheader", "AUTHORIZATION: basic job-token-0123");
+  writeFiles(repo, PROJECT);
+  const server = await scripted([bash(`${MEND}; cat .git/config; env`), say("Done.")]);
+  const { ANTHROPIC_API_KEY: key, ANTHROPIC_BASE_URL } = server.env;
+  const hint = `--commit "; touch ran; $(touch ran) \`touch ran\`\nfixed=false`;
+  const { code, log, outputs, summary } = await runAction(
+    repo,
+    {
+      ...QUICK,
+      check: `cat .git/config; env\n${CHECK}`,
+      "api-key": key,
+      hint,
+      branch: "mend",
+      env: "A=1, 2\r\n\n  B=*\n",
+      "allow-test-edits": "false",
+    },
+    { env: { ANTHROPIC_BASE_URL } },
+  );
+
+  expect(code, log).toBe(0);
+  const commit = git(repo, "rev-parse", "mend").trim();
+  expect(outputs).toMatchObject({ fixed: "true", verdict: "fixed", "needs-review": "false", commit });
+  expect(Number(outputs["cost-usd"])).toBeGreaterThan(0);
+  expect([git(repo, "show", "mend:add.sh"), git(repo, "status", "--short")]).toEqual([FIXED, " M add.sh\n"]);
+  expect(summary).toBe(read(outputs["summary-file"]));
+  expect(read(outputs["patch-file"])).toContain(`+${FIXED}`);
+  const seen = JSON.stringify(server.requests);
+  for (const text of [hint, "A=1, 2\n", "B=*\n", "[core]"])
+    expect(seen).toContain(JSON.stringify(text).slice(1, -1));
+  for (const secret of ["job-token-0123", key])
+    expect(seen + log + read(outputs["result-file"])).not.toContain(secret);
+});
+
+test("a mistyped input fails the step, and the job's summary says why", async () => {
+  const { code, outputs, summary } = await runAction(project(), { ...QUICK, commit: "yes" });
+  expect([code, outputs.fixed, outputs.status]).toEqual([2, "false", "invalid"]);
+  expect(summary).toContain("commit");
+});
+
+test("a cancelled job still has its outputs and its summary", async () => {
+  const server = await scripted([stall(say("Thinking it over.\nMore"))]);
+  const onLog = (log, child) =>
+    void (log.includes("Thinking it over") && !child.killed && child.kill("SIGINT"));
+  const { code, outputs, summary } = await runAction(project(), QUICK, { env: server.env, onLog });
+  expect([code, outputs.fixed, outputs.status]).toEqual([130, "false", "interrupted"]);
+  expect(summary).toContain("Stopped by SIGINT");
+});
+
+test("it installs itself from a checkout with nothing built", async () => {
+  const actionPath = folder();
+  for (const name of [
+    "src",
+    "scripts",
+    "images",
+    "package.json",
+    "package-lock.json",
+    ".npmrc",
+    "tsconfig.json",
+    "Dockerfile.sandbox",
+  ]) {
+    cpSync(packagePath(name), join(actionPath, name), { recursive: true });
+  }
+  const { code, log, outputs } = await runAction(project({ "add.sh": FIXED }), QUICK, { actionPath });
+  expect(code, log).toBe(0);
+  expect(outputs).toMatchObject({ fixed: "false", verdict: "already_passing" });
+}, 300_000);
+
+test("the GitLab example's command is one that fix accepts, and writes what the job keeps", async () => {
+  const { script, artifacts } = parse(read(packagePath("examples", "ci", "gitlab.yml"))).fix;
+  const lock = { lockfileVersion: 3, packages: { "": {} } };
+  const repo = repository({
+    "package.json": '{"scripts":{"test":"true"}}',
+    "package-lock.json": JSON.stringify(lock),
+  });
+  const env = {
+    ...process.env,
+    SANDBOX_AGENT_IMAGE: IMAGES.debian,
+    SANDBOX_AGENT_NETWORK: "none",
+    CLI: builtCli(),
+  };
+  execFileSync("bash", ["-ec", `sandbox-agent() { node "$CLI" "$@"; }\n${script.join("\n")}`], {
+    cwd: repo,
+    env,
+    stdio: "pipe",
+  });
+  expect(JSON.parse(read(repo, artifacts.paths[0], "result.json")).fix.verdict).toBe("already_passing");
+});
