@@ -2,17 +2,27 @@
 # Turns the action's inputs into flags. Each stays one word, and none is ever evaluated here.
 set -euo pipefail
 
-folder=$(mktemp -d "$RUNNER_TEMP/sandbox-agent.XXXXXX")
-echo "folder=$folder" >>"$GITHUB_OUTPUT"
-args=(fix "--patch=$folder/fix.patch" "--summary=$folder/summary.md" "--result=$folder/result.json")
-
 input() {
   printenv "INPUT_$(tr 'a-z-' 'A-Z_' <<<"$1")" || true
 }
 
+folder=$(mktemp -d "$RUNNER_TEMP/sandbox-agent.XXXXXX")
+args=(fix "--patch=$folder/fix.patch" "--summary=$folder/summary.md" "--result=$folder/result.json")
+
+for name in allow-test-edits commit; do
+  case $(input "$name") in
+    true | True | TRUE) args+=("--$name") ;;
+    false | False | FALSE | "") ;;
+    *)
+      echo "::error::The input $name must be true or false."
+      exit 2
+      ;;
+  esac
+done
+
 # An input that was not given is empty, and leaves the setting to the variables and config files.
 for name in check setup repo image provider model attempts max-cost max-turns timeout check-timeout check-runs \
-  network branch allow-test-edits commit; do
+  network branch; do
   value=$(input "$name")
   if [ -n "$value" ]; then args+=("--$name=$value"); fi
 done
@@ -32,4 +42,5 @@ if [ -n "${INPUT_API_KEY-}" ]; then
   esac
 fi
 
+echo "folder=$folder" >>"$GITHUB_OUTPUT"
 exec node "$GITHUB_ACTION_PATH/dist/cli/main.js" "${args[@]}"

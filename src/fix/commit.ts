@@ -17,7 +17,7 @@ export interface Target {
 export interface Commit {
   id: string;
   /** Moves the ref and the index back. */
-  retract(): Promise<void>;
+  retract(): Promise<unknown>;
 }
 
 /** Finds, before any work, all that would stop the commit. */
@@ -82,7 +82,7 @@ export async function commitPatch(
       await moveBack();
       throw error;
     });
-    return { id, retract: async () => void (await Promise.all([moveBack(), stage("-R")])) };
+    return { id, retract: () => Promise.all([moveBack(), stage("-R")]) };
   } catch (error) {
     if (!(error instanceof GitRefused)) throw error;
     const said = error.said.replace(/\s+/g, " ");

@@ -23,7 +23,7 @@ export const CONVENTIONAL_TESTS = words(`
 /** These are usually ignored. Where they are not, a patch could carry a doctored test runner in them. */
 export const isInstalled: Matcher = matcher(
   words(`
-    node_modules .venv venv site-packages .tox .nox .eggs
+    node_modules .venv /venv/ site-packages .tox .nox .eggs
     __pycache__ *.pyc .pytest_cache .mypy_cache .ruff_cache .eslintcache *.tsbuildinfo
   `),
 );

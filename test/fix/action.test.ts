@@ -92,7 +92,7 @@ test("it fixes a detached shallow checkout, keeps its token and the key from the
     { env: { ANTHROPIC_BASE_URL } },
   );
 
-  expect(code, log).toBe(0);
+  expect({ code, log }).toMatchObject({ code: 0 });
   const commit = git(repo, "rev-parse", "mend").trim();
   expect(outputs).toMatchObject({ fixed: "true", verdict: "fixed", "needs-review": "false", commit });
   expect(Number(outputs["cost-usd"])).toBeGreaterThan(0);
@@ -107,15 +107,18 @@ test("it fixes a detached shallow checkout, keeps its token and the key from the
 });
 
 test("a mistyped input fails the step, and the job's summary says why", async () => {
-  const { code, outputs, summary } = await runAction(project(), { ...QUICK, commit: "yes" });
+  const { code, outputs, summary } = await runAction(project(), { ...QUICK, "max-cost": "$5" });
   expect([code, outputs.fixed, outputs.status]).toEqual([2, "false", "invalid"]);
-  expect(summary).toContain("commit");
+  expect(summary).toContain("--max-cost must be");
+  expect(await runAction(project(), { ...QUICK, commit: "yes" })).toMatchObject({
+    code: 2,
+    log: expect.stringContaining("commit must be true or false"),
+  });
 });
 
 test("a cancelled job still has its outputs and its summary", async () => {
   const server = await scripted([stall(say("Thinking it over.\nMore"))]);
-  const onLog = (log, child) =>
-    void (log.includes("Thinking it over") && !child.killed && child.kill("SIGINT"));
+  const onLog = (log, child) => log.includes("Thinking it over") && !child.killed && child.kill("SIGINT");
   const { code, outputs, summary } = await runAction(project(), QUICK, { env: server.env, onLog });
   expect([code, outputs.fixed, outputs.status]).toEqual([130, "false", "interrupted"]);
   expect(summary).toContain("Stopped by SIGINT");
@@ -136,7 +139,7 @@ test("it installs itself from a checkout with nothing built", async () => {
     cpSync(packagePath(name), join(actionPath, name), { recursive: true });
   }
   const { code, log, outputs } = await runAction(project({ "add.sh": FIXED }), QUICK, { actionPath });
-  expect(code, log).toBe(0);
+  expect({ code, log }).toMatchObject({ code: 0 });
   expect(outputs).toMatchObject({ fixed: "false", verdict: "already_passing" });
 }, 300_000);
 

@@ -43,46 +43,12 @@ function summaryOf(text, { count = 1, status = "check_failed" as any, fix = {} }
 }
 
 const PIECES = [
-  ...[
-    "`",
-    "```",
-    "`".repeat(300),
-    "~~~",
-    "\n",
-    "\r",
-    "\r\n",
-    "\n\n",
+  "` ``` ~~~ | \\ > # x @octocat #1 </details> </code> <img> <!-- [a](http://a.invalid) www.a.invalid".split(
     " ",
-    "    ",
-    "\t",
-    "|",
-    "\\",
-    ">",
-    "# ",
-    "x",
-  ],
-  ...[
-    "@octocat",
-    "#1",
-    "</details>",
-    "</code>",
-    "<img src=x>",
-    "<!--",
-    "[a](http://a.invalid)",
-    "www.a.invalid",
-  ],
-  ...[
-    "::error::",
-    "##[error]",
-    "section_start:1:a",
-    "/merge",
-    "\x1b[2J",
-    "\u202e",
-    "\u2028",
-    "\ud800",
-    "y".repeat(3000),
-  ],
-];
+  ),
+  "::error:: ##[error] section_start:1:a /merge \x1b[2J \u202e \u2028 \ud800 \n \r \r\n \n\n \t".split(" "),
+  [" ", "    ", "`".repeat(300), "y".repeat(3000)],
+].flat();
 const hostile = fc.array(fc.constantFrom(...PIECES), { maxLength: 14 }).map((parts) => parts.join(""));
 
 test("no text changes anything on the page outside its own code block", () => {
@@ -91,7 +57,9 @@ test("no text changes anything on the page outside its own code block", () => {
   fc.assert(
     fc.property(
       hostile.filter((text) => text.trim() !== ""),
-      (text) => void expect(outsideCode(text)).toBe(expected),
+      (text) => {
+        expect(outsideCode(text)).toBe(expected);
+      },
     ),
     { numRuns: 100 },
   );
