@@ -1,15 +1,14 @@
-import { createHash } from "node:crypto";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { RunError } from "../agent/errors.js";
 import { stateHome } from "../runs/home.js";
 import { type Holder, holderOf, type Lock, takeLock } from "../runs/lock.js";
-import { pathBeneath } from "./names.js";
+import { keyOf, pathBeneath } from "./names.js";
 
 /** Claims the right to change a folder of the user's, and all beneath it. `advice` ends the refusal. */
 export async function lockFolder(folder: string, runId: string, advice: string): Promise<Lock> {
   const locks = join(stateHome(), "folders");
-  const name = createHash("sha256").update(folder).digest("hex").slice(0, 24);
+  const name = keyOf(folder);
   const refusal = ({ pid, label }: Holder): RunError => {
     const [id, ...where] = label.split("\n");
     return new RunError(

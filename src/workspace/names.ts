@@ -1,5 +1,6 @@
 // Paths here are relative, with "/". A name that is not UTF-8 keeps its high bytes as lone surrogates.
 import { isUtf8 } from "node:buffer";
+import { createHash } from "node:crypto";
 import { isAbsolute, relative, sep } from "node:path";
 
 const ESCAPE = 0xdc00;
@@ -53,6 +54,11 @@ export function isWithin(path: string, dir: string): boolean {
 export function pathBeneath(root: string, path: string): string | undefined {
   const way = relative(root, path);
   return way.split(sep)[0] === ".." || isAbsolute(way) ? undefined : way.split(sep).join("/");
+}
+
+/** A file name that stands for an absolute path. */
+export function keyOf(path: string): string {
+  return createHash("sha256").update(path).digest("hex").slice(0, 24);
 }
 
 /** False for a path that leaves its root, or enters what some file system takes for `.git`. */

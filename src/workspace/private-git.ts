@@ -1,10 +1,20 @@
 // Each repository has two git directories in the run's folder: "start", which only the host uses, and "live", its
 // twin for the sandbox. The user's own is only ever read as data.
-import { appendFileSync, cpSync, existsSync, realpathSync, rmSync, utimesSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  realpathSync,
+  rmSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { stateHome } from "../runs/home.js";
 import { Folder, orAbsent } from "./folder.js";
 import { git, initGitDir, setAlternates, unlessRefused } from "./git.js";
-import { listOf, namesIn } from "./names.js";
+import { keyOf, listOf, namesIn } from "./names.js";
 import { type Repository, stored } from "./state.js";
 
 /** How the names start of what does not fit under a `.git` of the workspace. Any user can write in /tmp. */
@@ -29,15 +39,32 @@ export function topOf(dir: string): string | undefined {
   return dirname(dir) === dir ? undefined : topOf(dirname(dir));
 }
 
+/** Remembers a folder that a sandbox could write while it had no `.git` to cover. */
+export function noteNoGit(dir: string): void {
+  mkdirSync(dirname(noGitMark(dir)), { recursive: true, mode: 0o700 });
+  writeFileSync(noGitMark(dir), "");
+}
+
+export function couldBePlanted(top: string): boolean {
+  return existsSync(noGitMark(top));
+}
+
+function noGitMark(dir: string): string {
+  return join(stateHome(), "had-no-git", keyOf(dir));
+}
+
 export interface Captured extends Omit<Repository, "path"> {
   /** The text of its info/exclude. */
   exclude: string;
 }
 
-/** Writes the "start" twin of the repository at `top`. One whose history cannot be reached gets an empty one. */
-export async function capture(top: string, to: string, outermost: boolean): Promise<Captured> {
+/**
+ * Writes the "start" twin of the repository at `top`; an empty one if its history cannot be reached. A `.git` that
+ * may be an earlier sandbox's work is not `trusted` to lead to another folder.
+ */
+export async function capture(top: string, to: string, trusted: boolean): Promise<Captured> {
   const form = new Folder(top).stat(".git")?.isDirectory() ? "folder" : "file";
-  const dirs = form === "folder" ? [join(top, ".git")] : await follow(top, outermost);
+  const dirs = form === "folder" ? [join(top, ".git")] : await follow(top, trusted);
   const [own, shared = own] = dirs.map((dir) => new Folder(dir));
   const settings = own && shared ? await settingsIn(shared.text("config") + own.text("config.worktree")) : {};
   const allowed = Object.entries(settings).filter(([name]) => SETTINGS.test(name));
@@ -55,14 +82,13 @@ export async function capture(top: string, to: string, outermost: boolean): Prom
   const index = own.stat("index");
   if (index?.isFile()) utimesSync(join(to, "index"), index.atime, index.mtime);
   const store = join(shared.root, "objects");
-  // A repository inside the workspace may be an earlier sandbox's work, so it leads to no other folder.
-  const objects = outermost ? storesFrom(store) : shared.stat("objects")?.isDirectory() ? [store] : [];
+  const objects = trusted ? storesFrom(store) : shared.stat("objects")?.isDirectory() ? [store] : [];
   setAlternates(to, objects);
   return { form, objects, sha1, exclude: shared.text("info/exclude") };
 }
 
 /** Where a `.git` file or link leads: its own git directory and any shared one, if they answer to this folder. */
-async function follow(top: string, outermost: boolean): Promise<string[]> {
+async function follow(top: string, trusted: boolean): Promise<string[]> {
   const real = (...path: string[]): string | undefined => orAbsent(() => realpathSync(resolve(...path)));
   const named = /^gitdir: (.+)/.exec(new Folder(top).text(".git"))?.[1];
   const dir = real(top, named ?? ".git");
@@ -72,11 +98,11 @@ async function follow(top: string, outermost: boolean): Promise<string[]> {
   if (own.stat("commondir")) {
     const answers = real(dir, own.text("gitdir").trim()) === join(top, ".git");
     const isWorktree = real(dir, own.text("commondir").trim()) === shared;
-    return isWorktree && (answers || outermost) ? [dir, shared] : [];
+    return isWorktree && (answers || trusted) ? [dir, shared] : [];
   }
   const tree = (await settingsIn(own.text("config")))["core.worktree"];
   const answers = tree !== undefined && real(dir, tree) === top;
-  return own.stat("HEAD") && (answers || outermost) ? [dir] : [];
+  return own.stat("HEAD") && (answers || trusted) ? [dir] : [];
 }
 
 /** Parses the text of a config file. Its includes are not followed, and nothing in it takes effect. */

@@ -15,7 +15,16 @@ import {
 } from "./ignore-rules.js";
 import { TOP } from "./layout.js";
 import { baseOf, bytesOf, child, dirOf, isPlainPath, isWithin, parentsOf, pathBeneath } from "./names.js";
-import { capture, gitDirOf, makeLive, narrow, topOf, trackedIn } from "./private-git.js";
+import {
+  capture,
+  couldBePlanted,
+  gitDirOf,
+  makeLive,
+  narrow,
+  noteNoGit,
+  topOf,
+  trackedIn,
+} from "./private-git.js";
 import { findSecrets } from "./secrets.js";
 import { newState, type State, stored } from "./state.js";
 import { pathsNamed, type Survey, surveyOf, unignored } from "./survey.js";
@@ -53,6 +62,8 @@ export async function beginState(
     );
   }
 
+  if (source === "mount" && !survey.repositories.includes("")) noteNoGit(repo);
+
   const tracked: string[] = [];
   const excludes: string[][] = [];
   let outside: string[] = [];
@@ -61,7 +72,7 @@ export async function beginState(
     if (top === undefined) continue;
     const prefix = path === "" ? (pathBeneath(top, repo) ?? "") : "";
     const start = gitDirOf(runDir, state.repositories.length, "start");
-    const { exclude, ...found } = await capture(top, start, path === "");
+    const { exclude, ...found } = await capture(top, start, path === "" && !couldBePlanted(top));
     const { files, submodules } = await trackedIn(start);
     const inside = (paths: string[]): string[] => relativeTo(prefix, paths).map((name) => child(path, name));
     // A repository further up that tracks nothing here, such as one of dotfiles, is not this project's.

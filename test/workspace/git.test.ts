@@ -139,6 +139,16 @@ test("the host's git obeys nothing that the sandbox wrote, in this run or the ne
   expect(existsSync(marker)).toBe(false);
 });
 
+test("a .git that the sandbox plants in a plain folder does not show the next run another repository", async () => {
+  const elsewhere = repository({ private: "another project\n" });
+  const repo = folder({ a: "a\n" });
+  const first = await opened(repo);
+  await first.work(`git init -q; echo ${elsewhere}/.git/objects > .git/objects/info/alternates`);
+  expect((await first.finish()).notes).toMatch(/new \.git.*: \.git/);
+  const second = await opened(repo);
+  expect(await second.work("git cat-file --batch --batch-all-objects 2>/dev/null")).toBe("");
+});
+
 test("a git that the sandbox leaves on the PATH is not run", async () => {
   const repo = withHistory();
   const marker = join(folder(), "ran");
