@@ -9,7 +9,6 @@ import { messageOf } from "../agent/errors.js";
 import { VERSION } from "../package.js";
 import type { SandboxTransport } from "./transport.js";
 
-const MAX_START_SECONDS = 60;
 const MAX_RESTARTS = 3;
 const MAX_PAGES = 100;
 const MAX_LIST_MIB = 8;
@@ -43,7 +42,7 @@ export class Connection {
       { jsonSchemaValidator: NO_VALIDATION, logger: {} },
     );
     this.live = { client, transport };
-    const seconds = Math.min(this.startSeconds, MAX_START_SECONDS);
+    const seconds = this.startSeconds;
     try {
       return await within(this.live, seconds, signal, async (options) => {
         // The client would close it gently, and lose the reason.
