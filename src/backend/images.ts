@@ -28,7 +28,7 @@ export interface BuildRequest {
   /** The stage to stop at. */
   target?: string;
   /** Also leaves out the files for which this is true, by their path in the context. */
-  omit?(path: string): boolean;
+  omit?(path: string, isFolder: boolean): boolean;
 }
 
 /** An image that a run with this state folder built or committed. */

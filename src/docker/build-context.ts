@@ -91,10 +91,11 @@ async function list(
     for (const child of (await readdir(join(root, folder))).sort()) {
       signal.throwIfAborted();
       const name = folder + child;
-      if (name === IGNORE_FILE || name === DOCKERFILE || request.omit?.(name)) continue;
+      if (name === IGNORE_FILE || name === DOCKERFILE) continue;
       const ignored = filter.ignores(name);
       if (ignored && !hasExceptions) continue;
       const stats = await lstat(join(root, name));
+      if (request.omit?.(name, stats.isDirectory())) continue;
       const link = stats.isSymbolicLink() ? await readlink(join(root, name)) : undefined;
       if (!ignored && (stats.isFile() || stats.isDirectory() || link)) {
         bytes += stats.size;

@@ -7,7 +7,6 @@ import { chooseImage } from "./image.js";
 import type { EnvironmentOptions } from "./options.js";
 import type { Setup } from "./setup.js";
 import { raiseShields, type Shields } from "./shields.js";
-import { surveyProject } from "./survey.js";
 
 export type { EnvironmentOptions };
 
@@ -29,7 +28,7 @@ export interface Environment {
 }
 
 export async function prepareEnvironment(options: EnvironmentOptions): Promise<Environment> {
-  const { backend, settings, workspace, repo, signal } = options;
+  const { backend, settings, workspace } = options;
   const { images } = backend;
   let cache: Cache | undefined;
   let shields: Shields | undefined;
@@ -38,24 +37,20 @@ export async function prepareEnvironment(options: EnvironmentOptions): Promise<E
     await Promise.all([cache?.close(), shields?.close()]);
   }
   try {
-    const dir = workspace.hostDir ?? (settings.setup ? repo : undefined);
-    const [base, survey] = await Promise.all([
-      chooseImage(images, options),
-      dir === undefined ? undefined : surveyProject(dir, signal),
-    ]);
+    const base = await chooseImage(images, options);
     let { image } = base;
     if (settings.systemPackage.length > 0) {
       cache = new (await import("./cache.js")).Cache(localImages(images, "--system-package"), options);
       image = await (await import("./system-packages.js")).withSystemPackages(base, cache, options);
     }
     // A setup starts from nothing, so that what it leaves is the same on every machine.
-    if (survey && workspace.hostDir)
-      shields = await raiseShields(survey, { ...options, seed: !settings.setup });
+    if (workspace.hostDir)
+      shields = await raiseShields(workspace.hostDir, { ...options, seed: !settings.setup });
     const facts = [...(shields?.facts ?? [])];
     if (settings.setup) {
       cache ??= images.local && new (await import("./cache.js")).Cache(images.local, options);
       setup = new (await import("./setup.js")).Setup(image, cache, options);
-      await setup.lookUp(survey);
+      await setup.lookUp();
       facts.push(
         `This setup has been run already, and its variables are set: ${clipLine(settings.setup, 500)}`,
       );

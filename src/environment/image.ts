@@ -26,9 +26,12 @@ export interface ChosenImage {
  */
 export async function chooseImage(images: Images, choice: ImageChoice): Promise<ChosenImage> {
   const { settings, repo, emit } = choice;
-  const build = async (flag: string, request: BuildRequest): Promise<ChosenImage> => ({
-    image: await localImages(images, flag).build(request, choice),
-  });
+  async function build(flag: string, request: BuildRequest): Promise<ChosenImage> {
+    const local = localImages(images, flag);
+    const { hiddenFromBuild } = await import("./context-secrets.js");
+    const isHidden = await hiddenFromBuild(request.context, repo ?? request.context, settings);
+    return { image: await local.build({ ...request, omit: isHidden }, choice) };
+  }
   async function ensure(name: string | undefined, trusted: boolean): Promise<ChosenImage> {
     const image = await images.ensure(name, choice);
     return { image, trusted: trusted ? image.name : undefined };

@@ -3,16 +3,17 @@ import { join } from "node:path";
 import { z } from "zod";
 import { messageOf, RunError } from "../agent/errors.js";
 import type { Image } from "../backend/images.js";
-import { quote, sh } from "../sandbox/quote.js";
+import { quote } from "../sandbox/quote.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import type { Shell } from "../sandbox/shell.js";
 import type { Cache, Entry, NewEntry } from "./cache.js";
 import type { EnvironmentOptions } from "./options.js";
 import { BEGUN, SetupKeys, whyUncached } from "./setup-keys.js";
 import { changeShell, readShell, type ShellState, shellChanges, shellStateSchema } from "./shell-state.js";
+import { installedFolders } from "./shields.js";
 import * as snapshot from "./snapshot.js";
 import { runStep } from "./step.js";
-import { installedAmong, type Survey } from "./survey.js";
+import { installedAmong, surveyProject } from "./survey.js";
 
 const ARCHIVE = "workspace.tar";
 const RECORD = "setup.json";
@@ -39,11 +40,13 @@ export class Setup {
   ) {}
 
   /** Before the sandbox starts, since a hit changes its image. */
-  async lookUp(survey: Survey | undefined): Promise<void> {
+  async lookUp(): Promise<void> {
     const { cache, options } = this;
     if (!cache) return;
     const details = await options.backend.images.local?.find(this.image.name, options.signal);
     await this.attempt(async () => {
+      const dir = options.workspace.hostDir ?? options.repo;
+      const survey = dir === undefined ? undefined : await surveyProject(dir, options.signal);
       const reason = whyUncached(options, details, survey);
       if (reason) throw new Error(reason);
       const keys = await SetupKeys.of(options, this.image.id, survey);
@@ -63,10 +66,17 @@ export class Setup {
   }
 
   async apply(sandbox: Sandbox, shell: Shell, online: () => Promise<void>): Promise<void> {
-    const { stateDir } = this.options;
+    const { stateDir, workspace, signal } = this.options;
     await mkdir(stateDir, { recursive: true });
     await writeFile(join(stateDir, BEGUN), "");
     try {
+      // As under a shield, the setup starts without what the host installed.
+      const sent = workspace.hostDir ? [] : installedFolders(workspace);
+      await snapshot.remove(
+        sandbox,
+        sent.map((path) => Buffer.from(path).toString("latin1")),
+        signal,
+      );
       if (this.entry) return await this.restore(this.entry, sandbox, shell);
       await online();
       await this.run(sandbox, shell);
@@ -80,8 +90,7 @@ export class Setup {
     emit({ type: "progress", step: "Restoring the setup from the cache" });
     try {
       const record = recordSchema.parse(JSON.parse(await readFile(join(dir, RECORD), "utf8")));
-      const stdin = Buffer.from(record.removed.map((path) => `./${path}\0`).join(""), "latin1");
-      if (stdin.length > 0) await sandbox.exec(sh("xargs -0 rm -rf"), { stdin, signal });
+      await snapshot.remove(sandbox, record.removed, signal);
       await snapshot.unpack(sandbox, join(dir, ARCHIVE), signal);
       await changeShell(shell, record.shell, signal);
       this.env = record.shell.set;

@@ -8,7 +8,7 @@ import { readText } from "../config/text.js";
 import { debug } from "../log.js";
 import type { Mount } from "../sandbox/sandbox.js";
 import type { Workspace } from "../workspace/workspace.js";
-import { openPlain, type Survey } from "./survey.js";
+import { openPlain } from "./survey.js";
 
 const PROGRAM_MS = 10 * 60_000;
 const NAMES_TOLD = 8;
@@ -25,26 +25,29 @@ export interface Shields {
 }
 
 interface ShieldOptions extends Watch {
-  workspace: Pick<Workspace, "root" | "owner">;
+  workspace: Pick<Workspace, "root" | "owner" | "dependencies">;
+  repo?: string;
   stateDir: string;
   /** Whether a shield starts as a copy of the host's folder, where that can work in the sandbox. */
   seed: boolean;
 }
 
 /** Only folders that exist are covered, so the engine leaves no mount point in the project. */
-export async function raiseShields(survey: Survey, options: ShieldOptions): Promise<Shields> {
+export async function raiseShields(dir: string, options: ShieldOptions): Promise<Shields> {
   const { workspace, stateDir, seed, signal, emit } = options;
   const home = join(stateDir, "dependencies");
   const close = (): Promise<void> => rm(home, { recursive: true, force: true });
-  const folders = await untracked(survey, signal);
+  const folders = installedFolders(workspace);
   const mounts: Mount[] = [];
   const empty: string[] = [];
   await close();
   for (const folder of folders) {
-    const original = join(survey.dir, folder);
+    const original = join(dir, folder);
     const source = join(home, String(mounts.length));
     await mkdir(home, { recursive: true });
     const usable = seed && (await worksInSandbox(original, `${workspace.root}/${folder}`));
+    // A copy of the project is the run's own already.
+    if (usable && dir !== options.repo) continue;
     if (usable) emit({ type: "progress", step: "Copying the installed dependencies" });
     if (!usable || !(await copy(original, source, signal))) {
       await mkdir(source);
@@ -54,36 +57,17 @@ export async function raiseShields(survey: Survey, options: ShieldOptions): Prom
     mounts.push({ source, target: `${workspace.root}/${folder}`, readOnly: false });
   }
   const facts = [];
-  if (folders.length > 0) {
-    facts.push(`These are mount points, which can be emptied but not removed or renamed: ${some(folders)}.`);
+  const covered = mounts.map(({ target }) => target.slice(workspace.root.length + 1));
+  if (covered.length > 0) {
+    facts.push(`These are mount points, which can be emptied but not removed or renamed: ${some(covered)}.`);
   }
   if (seed && empty.length > 0) facts.push(`Nothing is installed yet in ${some(empty)}.`);
   return { mounts, facts, close };
 }
 
-/** A folder that is committed, such as a test's fixture, is part of the project. */
-async function untracked({ dir, dependencies }: Survey, signal: AbortSignal): Promise<string[]> {
-  if (dependencies.length === 0) return [];
-  // The file system monitor is the only program that a repository's configuration can make ls-files run.
-  const args = [
-    "-c",
-    "core.fsmonitor=false",
-    "-c",
-    "safe.directory=*",
-    "--literal-pathspecs",
-    "ls-files",
-    "-z",
-  ];
-  const tracked = await run("git", [...args, "--", ...dependencies], {
-    cwd: dir,
-    signal,
-    timeout: PROGRAM_MS,
-    maxBuffer: 2 ** 28,
-  }).then(
-    ({ stdout }) => `\0${stdout}`,
-    () => "",
-  );
-  return dependencies.filter((folder) => !tracked.includes(`\0${folder}/`));
+/** The workspace counts Python's caches among the dependencies, but any platform can use or remake those. */
+export function installedFolders({ dependencies }: Pick<Workspace, "dependencies">): string[] {
+  return dependencies.filter((folder) => !/(^|\/)(__pycache__|\.pytest_cache)$/.test(folder));
 }
 
 async function worksInSandbox(original: string, target: string): Promise<boolean> {

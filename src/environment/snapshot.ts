@@ -4,6 +4,8 @@ import { open, stat } from "node:fs/promises";
 import { addAbortSignal } from "node:stream";
 import { sh } from "../sandbox/quote.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
+import { TOP } from "../workspace/layout.js";
+import { ASIDE } from "../workspace/private-git.js";
 
 const TRANSFER_MS = 30 * 60_000;
 const MAX_GB = 20;
@@ -88,8 +90,19 @@ export async function unpack(sandbox: Sandbox, from: string, signal: AbortSignal
   if (said !== DONE) throw new Error(`tar failed: ${channel.stderr().trim().slice(-300)}`);
 }
 
+export async function remove(sandbox: Sandbox, paths: string[], signal: AbortSignal): Promise<void> {
+  const stdin = Buffer.from(paths.map((path) => `./${path}\0`).join(""), "latin1");
+  if (stdin.length > 0) await check(sandbox, sh("xargs -0 rm -rf"), signal, stdin);
+}
+
+/** Removes a project that was sent, and its history, leaving only the folders down to the root. */
 export async function emptyWorkspace(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
-  await check(sandbox, sh("chmod -R u+w . 2>/dev/null; rm -rf ./* ./.[!.]* ./..?*"), signal);
+  const all = `${TOP}/* ${TOP}/.[!.]* ${TOP}/..?* ${ASIDE}*`;
+  await check(
+    sandbox,
+    sh(`chmod -R u+w ${all} 2>/dev/null; rm -rf ${all} && mkdir -p "$1"`, sandbox.root),
+    signal,
+  );
 }
 
 /** The script is told how many bytes to read, since not every back end can close a process's stdin. */
@@ -103,9 +116,9 @@ async function start(
   return addAbortSignal(AbortSignal.any([signal, sandbox.lost, AbortSignal.timeout(TRANSFER_MS)]), channel);
 }
 
-async function check(sandbox: Sandbox, argv: string[], signal: AbortSignal): Promise<Buffer> {
-  const { exitCode, output } = await sandbox.exec(argv, { signal, timeoutMs: TRANSFER_MS });
+async function check(sandbox: Sandbox, argv: string[], signal: AbortSignal, stdin?: Buffer): Promise<Buffer> {
+  const { exitCode, output } = await sandbox.exec(argv, { signal, stdin, timeoutMs: TRANSFER_MS });
   if (exitCode !== 0)
-    throw new Error(`the project cannot be read: ${output.subarray(-300).toString().trim()}`);
+    throw new Error(`a command on the project's files failed: ${output.subarray(-300).toString().trim()}`);
   return output;
 }

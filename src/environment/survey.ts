@@ -17,8 +17,6 @@ export interface Survey {
   dir: string;
   /** Its files and symlinks, without git's, the by-products and the dependencies. */
   files: string[];
-  /** Its node_modules folders and virtual environments. */
-  dependencies: string[];
   /** False if it is too big to list, in which case the shallowest part is listed. */
   complete: boolean;
 }
@@ -26,18 +24,17 @@ export interface Survey {
 /** Follows no symlink. */
 export async function surveyProject(dir: string, signal: AbortSignal): Promise<Survey> {
   const files: string[] = [];
-  const dependencies: string[] = [];
   const queue = [""];
   const ours = relative(dir, stateHome());
   let seen = 0;
   async function visit(folder: string): Promise<void> {
     const entries = await readdir(join(dir, folder), { withFileTypes: true }).catch((): Dirent[] => []);
-    if (folder && entries.some(({ name }) => name === VENV_MARK)) return void dependencies.push(folder);
+    if (folder && entries.some(({ name }) => name === VENV_MARK)) return;
     seen += entries.length;
     for (const entry of entries) {
       const path = folder ? `${folder}/${entry.name}` : entry.name;
       if (entry.name === ".git" || path === ours || BY_PRODUCT.test(entry.name)) continue;
-      if (entry.isDirectory()) (DEPENDENCIES.test(entry.name) ? dependencies : queue).push(path);
+      if (entry.isDirectory() && !DEPENDENCIES.test(entry.name)) queue.push(path);
       else if (entry.isFile() || entry.isSymbolicLink()) files.push(path);
     }
   }
@@ -45,7 +42,7 @@ export async function surveyProject(dir: string, signal: AbortSignal): Promise<S
     signal.throwIfAborted();
     await Promise.all(queue.splice(0, FOLDERS_AT_ONCE).map(visit));
   }
-  return { dir, files: files.sort(), dependencies: dependencies.sort(), complete: queue.length === 0 };
+  return { dir, files: files.sort(), complete: queue.length === 0 };
 }
 
 /** Tells what an installer put there from the project's own files, given all the paths of a project. */
