@@ -1,8 +1,9 @@
 // What a setup did to the workspace. The archive is made and unpacked in a sandbox: the host only stores it.
 import { createReadStream } from "node:fs";
 import { open, stat } from "node:fs/promises";
+import { posix } from "node:path";
 import { addAbortSignal } from "node:stream";
-import { sh } from "../sandbox/quote.js";
+import { quote, sh } from "../sandbox/quote.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { TOP } from "../workspace/layout.js";
 import { ASIDE } from "../workspace/private-git.js";
@@ -13,8 +14,10 @@ const MAX_GB = 20;
 /** The lanes' shells have no parent in the container, and a process whose parent has gone is init's. */
 const ORPHANS = "grep -l '^PPid:.1$' /proc/[0-9]*/status 2>/dev/null; true";
 const LIST = `find . -name .git -prune -o -type d -exec stat -c '%f/%n' {} + -o -exec stat -c '%f %s %i %y %z/%n' {} +`;
-const PACK = `head -c "$1" | tar -c -f - --no-recursion -T - && printf %s "$2"`;
-const UNPACK = `head -c "$1" | tar -x -o -f - && printf %s "$2"`;
+/** Names are arguments, since not every tar can read a list of them. */
+const PACK = 'tar -c -f - "$@"';
+/** It is told how many bytes to read, since not every back end can close a process's stdin. */
+const UNPACK = 'head -c "$1" | tar -x -o -f -';
 const DONE = "done\n";
 
 /** Each path of the workspace, with what changes when it does. Names are bytes, held as Latin-1. */
@@ -57,9 +60,10 @@ export async function pack(
   const file = await open(to, "wx", 0o600);
   try {
     if (paths.length === 0) return;
-    const names = Buffer.from(paths.map((path) => `./${path}\n`).join(""), "latin1");
-    const channel = await start(sandbox, PACK, names.length, signal);
-    channel.write(names);
+    const all = new Set(paths);
+    const outermost = paths.filter((path) => !all.has(posix.dirname(path)));
+    const names = outermost.map((path) => `./${Buffer.from(path, "latin1").toString()}`);
+    const channel = await start(sandbox, PACK, names, signal);
     let size = 0;
     let ending = "";
     for await (const chunk of channel as AsyncIterable<Buffer>) {
@@ -78,7 +82,7 @@ export async function pack(
 export async function unpack(sandbox: Sandbox, from: string, signal: AbortSignal): Promise<void> {
   const { size } = await stat(from);
   if (size === 0) return;
-  const channel = await start(sandbox, UNPACK, size, signal);
+  const channel = await start(sandbox, UNPACK, [String(size)], signal);
   const archive = createReadStream(from, { highWaterMark: 2 ** 20 });
   archive.on("error", (error) => channel.destroy(error)).pipe(channel, { end: false });
   let said = "";
@@ -105,14 +109,16 @@ export async function emptyWorkspace(sandbox: Sandbox, signal: AbortSignal): Pro
   );
 }
 
-/** The script is told how many bytes to read, since not every back end can close a process's stdin. */
+/** The script's output ends with `DONE` if it succeeds. */
 async function start(
   sandbox: Sandbox,
   script: string,
-  bytes: number,
+  args: string[],
   signal: AbortSignal,
 ): ReturnType<Sandbox["open"]> {
-  const channel = await sandbox.open(sh(`cd "$3" && ${script}`, String(bytes), DONE, sandbox.root));
+  const channel = await sandbox.open(
+    sh(`cd "$1" && shift && ${script} && printf ${quote(DONE)}`, sandbox.root, ...args),
+  );
   return addAbortSignal(AbortSignal.any([signal, sandbox.lost, AbortSignal.timeout(TRANSFER_MS)]), channel);
 }
 
