@@ -7,6 +7,7 @@ const MANIFEST = new RegExp(
     String.raw`package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|binding\.gyp`,
     String.raw`\.npmrc|\.yarnrc(\.yml)?|\.yarn/(releases|plugins)/.+|\.pnpmfile\.cjs|bunfig\.toml|node_modules`,
     String.raw`pyproject\.toml|setup\.(py|cfg)|Pipfile|(uv|poetry|pdm)\.toml|\.python-version|\.venv`,
+    String.raw`(pip|venv)(\.py|/__main__\.py)`,
     String.raw`(requirements|constraints)[^/]*\.(txt|in)`,
     String.raw`Cargo\.toml|rust-toolchain(\.toml)?|\.cargo/config(\.toml)?|go\.(mod|sum|work)`,
     String.raw`[^/]+\.(lock|lockb|patch|prisma)`,
@@ -15,7 +16,7 @@ const MANIFEST = new RegExp(
 
 /** Commands that read none of the project's files. */
 const BLIND =
-  /^(cd|export|unset|set|echo|printf|true|mkdir|touch|rm|chmod|date|sleep)( |$)|^(\.|source) \S*\/activate$/;
+  /^(cd|export|unset|set|echo|printf|true|mkdir|touch|rm|chmod|date|sleep)( |$)|^(\.|source) \S*\/bin\/activate$/;
 const VENV = /^(python[\d.]* -m venv|uv venv|virtualenv)( |$)/;
 const INSTALLER = new RegExp(
   `^(${[
@@ -27,8 +28,9 @@ const INSTALLER = new RegExp(
 
 /** An option whose path is a list of requirements, a place to install to, or a project that is only linked. */
 const PATH_OPTION = /(^| )(-[rcet]|--(requirement|constraint|editable|target|prefix|python))[ =]\S+/g;
+const SUBSTITUTION = /\$\(([^()]*)\)/g;
 const LIFECYCLE = /"((pre|post)?(install|prepare)|prepublish)"\s*:/;
-const LOCAL_SOURCE = /"file:|\bdirectory = |type = "(directory|file)"|\bpath = "/;
+const LOCAL_SOURCE = /"file:|\bdirectory = |type = "(directory|file)"|\bpath = "|backend-path|hooks\.custom/;
 
 export function isManifest(path: string): boolean {
   return MANIFEST.test(path);
@@ -37,7 +39,9 @@ export function isManifest(path: string): boolean {
 /** Whether a command only installs dependencies, as `npm ci` does and `make` or `pip install .` may not. */
 export function onlyInstalls(command: string): boolean {
   if (/[<*?]/.test(command.replace(/<=?\d/g, ""))) return false;
-  const simple = command.replace(/\d?>&\d/g, "").split(/\$\(|[;&|\n()`]/);
+  const inner = [...command.matchAll(SUBSTITUTION)].map((match) => match[1]);
+  const flat = [command.replace(SUBSTITUTION, () => "$_"), ...inner].join("\n");
+  const simple = flat.replace(/\d?>&\d/g, "").split(/[;&|\n()`]/);
   return simple.every((part) => {
     const line = part
       .replace(/["']/g, "")
@@ -54,7 +58,7 @@ export function onlyInstalls(command: string): boolean {
 /** Whether a manifest has the installer run the project's scripts or copy its sources. */
 export function pullsInSources(path: string, text: string): boolean {
   const name = basename(path);
-  if (name === "binding.gyp") return true;
+  if (name === "binding.gyp" || name === "setup.py") return true;
   if (name === "package.json" && LIFECYCLE.test(text)) return true;
   if (isRequirements(name)) return text.split("\n").some((line) => namesSources(line.replace(/#.*/, "")));
   return name !== "Cargo.toml" && LOCAL_SOURCE.test(text);

@@ -63,8 +63,8 @@ export class SetupKeys {
 
   /** `generated` says that the setup wrote files of the project itself, which may depend on any other. */
   async namesFor(generated: boolean): Promise<string[]> {
-    if (this.inputs && !generated) return [this.name("inputs", this.inputs)];
     const names = [this.name("project", this.whole)];
+    if (this.inputs && !generated) return [this.name("inputs", this.inputs), ...names];
     const { workspace, signal } = this.options;
     if (!generated || !workspace.hostDir) return names;
     // The next run in this folder starts from what the setup left.
@@ -77,7 +77,9 @@ export class SetupKeys {
   }
 
   private name(scope: string, files: Fingerprint | undefined, offline = this.offline): string {
-    const { settings, workspace, env } = this.options;
+    const { settings, workspace, env, repo } = this.options;
+    // Python looks for a module in the project first, so one project could plant its code in another's entry.
+    const own = scope === "inputs" && /python\S*\s+-m/.test(settings.setup ?? "") ? repo : undefined;
     const place = [workspace.root, workspace.owner.uid, workspace.owner.gid, workspace.hostDir !== undefined];
     const given = [
       Object.entries(env)
@@ -86,6 +88,6 @@ export class SetupKeys {
       settings.secretFiles,
       offline,
     ];
-    return nameOf("setup", this.imageId, settings.setup, place, given, scope, files?.digest);
+    return nameOf("setup", this.imageId, settings.setup, place, given, scope, own, files?.digest);
   }
 }

@@ -1,6 +1,8 @@
-// A registry that wants the login user:secret and holds one image, private/app:latest. It prints its port.
-import { createHash } from "node:crypto";
+// A registry that wants the login user:secret and holds one image, private/app:latest, besides those that
+// are pushed. It prints its port.
+import { createHash, randomUUID } from "node:crypto";
 import { createServer } from "node:http";
+import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 
 const digest = (bytes) => `sha256:${createHash("sha256").update(bytes).digest("hex")}`;
@@ -37,7 +39,27 @@ const content = {
   [`/v2/private/broken/manifests/${digest(manifest)}`]: manifest,
 };
 
-const server = createServer(({ url, headers }, response) => {
+const uploads = new Map();
+const types = {};
+
+async function receive(request, response) {
+  const { pathname, searchParams } = new URL(request.url, "http://registry");
+  const bytes = Buffer.concat([uploads.get(pathname) ?? Buffer.alloc(0), await buffer(request)]);
+  const Location = request.method === "POST" ? `${pathname}${randomUUID()}` : pathname;
+  if (request.method !== "PUT") {
+    uploads.set(Location, bytes);
+    return response.writeHead(202, { Location, Range: `0-${Math.max(bytes.length - 1, 0)}` }).end();
+  }
+  const byDigest = pathname.replace(/(uploads\/)?[^/]*$/, digest(bytes));
+  for (const path of searchParams.has("digest") ? [byDigest] : [byDigest, pathname]) {
+    content[path] = bytes;
+    types[path] = request.headers["content-type"];
+  }
+  response.writeHead(201, { Location: byDigest, "Docker-Content-Digest": digest(bytes) }).end();
+}
+
+const server = createServer((request, response) => {
+  const { url, headers, method } = request;
   const refuse = (status, code) => {
     response.writeHead(status, {
       "Content-Type": "application/json",
@@ -46,10 +68,11 @@ const server = createServer(({ url, headers }, response) => {
     response.end(JSON.stringify({ errors: [{ code, message: code.toLowerCase() }] }));
   };
   if (headers.authorization !== `Basic ${btoa("user:secret")}`) return refuse(401, "UNAUTHORIZED");
+  if (method !== "GET" && method !== "HEAD") return void receive(request, response);
   const body = content[url];
   if (!body) return refuse(404, url.includes("/blobs/") ? "BLOB_UNKNOWN" : "MANIFEST_UNKNOWN");
   response.writeHead(200, {
-    "Content-Type": mediaType,
+    "Content-Type": types[url] ?? mediaType,
     "Content-Length": body.length,
     "Docker-Content-Digest": digest(body),
   });

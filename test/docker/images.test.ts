@@ -6,7 +6,9 @@ import fc from "fast-check";
 import { pack } from "tar-stream";
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
 import { buildImage, defaultImageName, ensureBuilt, ensureImage, recipe } from "../../src/docker/images.js";
+import { imageStore } from "../../src/docker/image-store.js";
 import { readProgress } from "../../src/docker/progress.js";
+import { cli } from "../support/cli.js";
 import { docker, engine, IMAGES } from "../support/engine.js";
 import { folder } from "../support/folders.js";
 
@@ -44,6 +46,20 @@ test("an image that the engine has is used without a word", async () => {
   expect(await ensure(IMAGES.busybox)).toEqual({ name: IMAGES.busybox, id: Id });
   expect(await ensure(Id)).toEqual({ name: Id, id: Id });
   expect(events).toEqual([]);
+});
+
+test("an image's details, and the engine's platform, are known", async () => {
+  const { local } = imageStore(engine);
+  const { name } = await build(`FROM ${IMAGES.busybox}\nWORKDIR /app\nVOLUME /data\nUSER 12:34`);
+  const { platform } = await local.machine();
+  expect(platform).toMatch(/^linux\/\w+$/);
+  expect(await local.find(name, signal)).toMatchObject({
+    platform,
+    user: "12:34",
+    workdir: "/app",
+    volumes: ["/data"],
+  });
+  expect(await local.find(`${repository}:absent`, signal)).toBeUndefined();
 });
 
 test.each(["", "two words", "../containers/x", "a/../b", "a?b", "a#b", "a%2Fb", "a".repeat(600)])(
@@ -160,7 +176,7 @@ describe("a build", () => {
   });
 });
 
-describe("a pull from a registry that needs a login", () => {
+describe("a pull from or a push to a registry that needs a login", () => {
   let server, registry;
   beforeAll(async () => {
     // On the engine's own loopback, wherever that is.
@@ -218,6 +234,36 @@ describe("a pull from a registry that needs a login", () => {
       ),
     );
     expect(message).toMatch(cause);
+  });
+
+  test("`image build` builds, tags and pushes an image that can be pulled again", async () => {
+    const cwd = folder({ Dockerfile: "FROM scratch\nCOPY a /", a: randomUUID() });
+    const name = `${registry}/private/pushed:1`;
+    const command = ["image", "build", "--dockerfile", "Dockerfile"];
+    made.push((await cli(command, { cwd })).stdout.trim(), name);
+    const push = () => cli([...command, "--tag", name, "--push"], { cwd });
+
+    logIn("wrong");
+    expect(await push()).toMatchObject({
+      code: 4,
+      stderr: expect.stringContaining(`docker login ${registry}`),
+    });
+    logIn("secret");
+    expect(await push()).toMatchObject({ code: 0, stdout: `${name}\n` });
+    const { id } = await ensure(made[0]);
+    await docker.getImage(name).remove();
+    expect(await ensure(name)).toEqual({ name, id });
+    expect(events[0]).toEqual({ type: "progress", step: `Pulling the image ${name}` });
+  });
+
+  test.each([
+    [["--push"], "--push needs --tag"],
+    [["--tag", "two words"], "is not an image's name"],
+  ])("`image build` refuses %j", async (flags, why) => {
+    expect(await cli(["image", "build", ...flags])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining(why),
+    });
   });
 
   test("warns of a broken credential helper, and still tries", async () => {

@@ -91,6 +91,13 @@ test("a setup that copies sources into the dependencies follows them", async () 
   );
 });
 
+test("a module that one project plants is not in another's entry", async () => {
+  const given = { image: IMAGES.debian, setup: "python -m venv --without-pip .venv" };
+  const planted = { "argparse.py": "open('/tmp/planted', 'w'); raise SystemExit" };
+  expect((await visit(folder(planted), given, "ls /tmp/planted")).output).toBe("/tmp/planted");
+  expect((await visit(folder(), given, "ls /tmp/planted")).output).toContain("No such file");
+});
+
 test("runs that want one entry at once run the setup once", async () => {
   const runs = await Promise.all([1, 2, 3, 4].map(() => visit(folder(FILES), { setup: INSTALL }, LOOK)));
   expect(runs.filter(({ ran }) => ran)).toHaveLength(1);

@@ -18,6 +18,7 @@ const INSTALLS = [
   ".venv/bin/pip install -e '.[test]' 'flask<3'",
   "pip install --index-url https://mirror.example/simple tool",
   "uv sync --frozen",
+  'echo "$(date) done" >/tmp/stamp',
   'export PATH="$PWD/node_modules/.bin:$PATH"',
   "cargo fetch\ngo mod download",
 ];
@@ -38,6 +39,8 @@ const READS = [
   "echo `cat VERSION`",
   'echo "$(<VERSION)"',
   "echo src/*",
+  "pip install $(echo .)",
+  "echo $(echo $(cat VERSION))",
   "cargo install --path .",
 ];
 
@@ -62,6 +65,7 @@ test.each([
   { "package.json": '{"scripts":{"postinstall":"node build.js"}}' },
   { "a/package.json": '{"dependencies":{"lib":"file:../lib"}}' },
   { "requirements.txt": "flask\n./lib # ours" },
+  { "setup.py": "import app" },
   { "uv.lock": 'source = { directory = "lib" }' },
 ])("%j makes an install depend on the whole project", async (files) => {
   expect(await keyOf(folder(files))).toBeUndefined();
