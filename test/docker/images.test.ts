@@ -104,6 +104,7 @@ describe("the default image", () => {
       echo 'int main(){}' | cc -x c - -o a && ./a
       python -m venv --without-pip venv && python -c 'import ensurepip, pip'
       node -p 'const [a, b] = process.versions.node.split("."); a > 20 || b >= 19'
+      [ -w "$npm_config_prefix/lib" ]
       pnpm store path; npm config get cache`;
     const HostConfig = { NetworkMode: "none", Tmpfs: { "/workspace": "exec,mode=1777" } };
     const Cmd = ["sh", "-c", `mkdir /workspace/a; cd /workspace/a; (${script}) 2>&1 | cat`];
