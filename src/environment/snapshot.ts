@@ -1,14 +1,13 @@
 // What a setup did to the workspace. The archive is made and unpacked in a sandbox: the host only stores it.
-import { createReadStream } from "node:fs";
-import { open, stat } from "node:fs/promises";
+import { open } from "node:fs/promises";
 import { posix } from "node:path";
-import { addAbortSignal } from "node:stream";
-import { quote, sh } from "../sandbox/quote.js";
+import { sh } from "../sandbox/quote.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
+import { download, upload } from "../sandbox/transfer.js";
 import { TOP } from "../workspace/layout.js";
 import { ASIDE } from "../workspace/private-git.js";
 
-const TRANSFER_MS = 30 * 60_000;
+const COMMAND_MS = 30 * 60_000;
 const MAX_GB = 20;
 
 /** The lanes' shells have no parent in the container, and a process whose parent has gone is init's. */
@@ -16,9 +15,6 @@ const ORPHANS = "grep -l '^PPid:.1$' /proc/[0-9]*/status 2>/dev/null; true";
 const LIST = `find . -name .git -prune -o -type d -exec stat -c '%f/%n' {} + -o -exec stat -c '%f %s %i %y %z/%n' {} +`;
 /** Names are arguments, since not every tar can read a list of them. */
 const PACK = 'tar -c -f - "$@"';
-/** It is told how many bytes to read, since not every back end can close a process's stdin. */
-const UNPACK = 'head -c "$1" | tar -x -o -f -';
-const DONE = "done\n";
 
 /** Each path of the workspace, with what changes when it does. Names are bytes, held as Latin-1. */
 export type Listing = Map<string, string>;
@@ -63,35 +59,15 @@ export async function pack(
     const all = new Set(paths);
     const outermost = paths.filter((path) => !all.has(posix.dirname(path)));
     const names = outermost.map((path) => `./${Buffer.from(path, "latin1").toString()}`);
-    const channel = await start(sandbox, PACK, names, signal);
-    let size = 0;
-    let ending = "";
-    for await (const chunk of channel as AsyncIterable<Buffer>) {
-      size += chunk.length;
-      if (size > MAX_GB * 2 ** 30) throw new Error(`it installed over ${MAX_GB} GB in the project`);
-      ending = (ending + chunk.subarray(-DONE.length).toString("latin1")).slice(-DONE.length);
-      await file.appendFile(chunk);
-    }
-    if (ending !== DONE) throw new Error(`tar failed: ${channel.stderr().trim().slice(-300)}`);
-    await file.truncate(size - DONE.length);
+    await download(sandbox, file, { script: PACK, args: names, maxGb: MAX_GB, signal });
   } finally {
     await file.close();
   }
 }
 
 export async function unpack(sandbox: Sandbox, from: string, signal: AbortSignal): Promise<void> {
-  const { size } = await stat(from);
-  if (size === 0) return;
-  const channel = await start(sandbox, UNPACK, [String(size)], signal);
-  const archive = createReadStream(from, { highWaterMark: 2 ** 20 });
-  archive.on("error", (error) => channel.destroy(error)).pipe(channel, { end: false });
-  let said = "";
-  try {
-    for await (const chunk of channel) said = (said + String(chunk)).slice(-DONE.length);
-  } finally {
-    archive.destroy();
-  }
-  if (said !== DONE) throw new Error(`tar failed: ${channel.stderr().trim().slice(-300)}`);
+  const file = await open(from);
+  await upload(sandbox, file, { script: "tar -x -o -f -", signal }).finally(() => file.close());
 }
 
 export async function remove(sandbox: Sandbox, paths: string[], signal: AbortSignal): Promise<void> {
@@ -109,21 +85,8 @@ export async function emptyWorkspace(sandbox: Sandbox, signal: AbortSignal): Pro
   );
 }
 
-/** The script's output ends with `DONE` if it succeeds. */
-async function start(
-  sandbox: Sandbox,
-  script: string,
-  args: string[],
-  signal: AbortSignal,
-): ReturnType<Sandbox["open"]> {
-  const channel = await sandbox.open(
-    sh(`cd "$1" && shift && ${script} && printf ${quote(DONE)}`, sandbox.root, ...args),
-  );
-  return addAbortSignal(AbortSignal.any([signal, sandbox.lost, AbortSignal.timeout(TRANSFER_MS)]), channel);
-}
-
 async function check(sandbox: Sandbox, argv: string[], signal: AbortSignal, stdin?: Buffer): Promise<Buffer> {
-  const { exitCode, output } = await sandbox.exec(argv, { signal, stdin, timeoutMs: TRANSFER_MS });
+  const { exitCode, output } = await sandbox.exec(argv, { signal, stdin, timeoutMs: COMMAND_MS });
   if (exitCode !== 0)
     throw new Error(`a command on the project's files failed: ${output.subarray(-300).toString().trim()}`);
   return output;

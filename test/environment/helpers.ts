@@ -15,12 +15,12 @@ export const images = backend.images.local!;
 export const { signal } = new AbortController();
 
 const opened: { close(): Promise<void> }[] = [];
-afterEach(async () => {
-  await Promise.all(opened.splice(0).map((station) => station.close()));
-});
+const closeAll = () => Promise.all(opened.splice(0).map((station) => station.close()));
+afterEach(closeAll);
 
 /** Removes the images of this test file's state folder, which is all that it can see. */
 export async function pruneAll() {
+  await closeAll();
   const stale = await staleCaches(backend.images, Number.POSITIVE_INFINITY);
   for (const each of stale) await each.remove();
   return stale.map(({ name }) => name);

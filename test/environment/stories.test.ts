@@ -139,7 +139,8 @@ test("a Python project gets a venv, active on a hit too, and the host's own is l
   try {
     const expected = ["hello\nOK\n/workspace/.venv/bin/python\n/usr/bin/python\n"];
     const first = await run();
-    expect(first.outputs, first.result.summary).toEqual(expected);
+    expect(first.result.summary).toBe("Done.");
+    expect(first.outputs).toEqual(expected);
     expect(asked.splice(0)).toContain("/greeter-1.0-py3-none-any.whl");
     expect([(await run()).outputs, asked]).toEqual([expected, []]);
   } finally {
@@ -153,7 +154,8 @@ test("apt installs a system package once, and the agent has no capabilities", { 
   const repo = repository({ "a.txt": "" });
   const script = [bash("tree --noreport; grep CapEff /proc/self/status"), say("Done.")];
   const first = await runCli(repo, ["--system-package", "tree"], script);
-  expect(first.outputs, first.result.summary).toEqual([expect.stringMatching(/a\.txt\nCapEff:\s0+\n$/)]);
+  expect(first.result.summary).toBe("Done.");
+  expect(first.outputs).toEqual([expect.stringMatching(/a\.txt\nCapEff:\s0+\n$/)]);
   const second = await runCli(repo, ["--system-package", "tree", "--network", "none"], script);
   expect([second.outputs, second.steps]).toEqual([first.outputs, []]);
 });
