@@ -45,7 +45,7 @@ export class Trial {
   /** Why the grading gave no grade. */
   failure: unknown;
   private clock: Clock | undefined;
-  /** What a sandbox is opened with. A setup needs the registries, which are shut off after it. */
+  /** What a sandbox is opened with. A setup and an allowed host need the proxy; its registries are shut off later. */
   private readonly opening: Settings;
 
   constructor(private readonly plan: TrialPlan) {
@@ -54,7 +54,10 @@ export class Trial {
       ...settings,
       image: supply.image,
       dockerfile: undefined,
-      network: settings.setup && settings.network === "none" ? "packages" : settings.network,
+      network:
+        settings.network === "none" && (settings.setup || settings.allowHost.length > 0)
+          ? "packages"
+          : settings.network,
       timeout: settings.timeout + ALLOWANCE_SECONDS,
     };
   }
@@ -113,8 +116,8 @@ export class Trial {
       await forgetFuture(station.sandbox, project.commit, signal);
     if (this.opening.network === settings.network) return station;
     const others = station.facts.filter((fact) => !station.network.facts.includes(fact));
-    await station.network.close();
-    return { ...station, facts: ["There is no network.", ...others] };
+    station.network.restrict();
+    return { ...station, facts: [...station.network.facts, ...others] };
   }
 
   private async act(session: Session): Promise<string> {
