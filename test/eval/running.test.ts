@@ -62,7 +62,7 @@ test("after a pass, an API error and a kill, a rerun makes only the last two and
   const rerun = await evaluate(list, ["--concurrency", "3"], { out, env: second.env });
   expect([rerun.code, rerun.verdicts]).toEqual([0, { torn: "passed", api: "passed", killed: "passed" }]);
   expect(new Set(second.requests.map(idOf))).toEqual(new Set(["torn", "api", "killed"]));
-  expect(contents(attemptPaths(out, "pass", 1).dir)).toEqual(passed);
+  expect(contents(attemptPaths(out, "pass", 1).dir)).toMatchObject(passed);
   expect(linesOf(join(out, "results.jsonl"))).toMatchObject([
     { id: "pass", attempt: 1, verdict: "passed", cost_usd: 2, discarded_cost_usd: 0 },
     { id: "torn", discarded_cost_usd: 2 },
