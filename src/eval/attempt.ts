@@ -74,6 +74,7 @@ export async function makeAttempt(plan: AttemptPlan): Promise<Attempt | undefine
     discarded_cost_usd,
     image,
     commit: supply?.commit ?? null,
+    notes: result.notes,
     changed_files: redacted(changes, redactor),
   };
   await writeAtomically(paths.record, `${JSON.stringify(record, null, 2)}\n`);

@@ -70,6 +70,8 @@ export const attemptSchema = z.object({
   /** What the project's ref resolved to, if it has one. */
   commit: z.string().nullable(),
   changed_files: z.array(changedFileSchema),
+  /** What to know before using the patch, one sentence each. */
+  notes: z.array(z.string()).optional(),
 });
 
 export type Manifest = z.infer<typeof manifestSchema>;

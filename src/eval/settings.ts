@@ -1,24 +1,13 @@
 import { devNull } from "node:os";
 import { loadSettings } from "../config/load.js";
-import { FLAG_KEYS, flagOf, type Key, variableOf } from "../config/options.js";
+import { FLAG_KEYS, flagOf, KEYS, type Key, OPTIONS, variableOf } from "../config/options.js";
 import type { Settings } from "../config/settings.js";
 import type { Task } from "./task.js";
 
 /** What the user's config file may set for a batch. Nothing in it opens a task's sandbox or furnishes it. */
-const FROM_CONFIG = [
-  "model",
-  "provider",
-  "effort",
-  "maxTurns",
-  "maxCost",
-  "timeout",
-  "commandTimeout",
-  "memory",
-  "cpus",
-  "pids",
-  "runtime",
-  "backend",
-];
+const FROM_CONFIG: string[] = KEYS.filter(
+  (key) => key === "runtime" || ["Model", "Limits", "Kubernetes"].includes(OPTIONS[key].group),
+);
 
 export interface BatchSettings {
   settings: Settings;

@@ -167,6 +167,7 @@ export class Trial {
         env,
         signal,
         emit() {},
+        soleSandbox: true,
       });
       return this.seal(station);
     });

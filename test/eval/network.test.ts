@@ -7,7 +7,7 @@ import { evaluate, modelServer, taskList } from "./helpers.js";
 async function site(text) {
   const server = createServer((_request, response) => response.end(text));
   await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void server.close().closeAllConnections());
+  onTestFinished(() => server.close().closeAllConnections());
   return `127.0.0.1:${(server.address() as any).port}`;
 }
 

@@ -20,6 +20,7 @@ const own = {
 test("the user's config gives a batch its model and limits, and nothing that opens or furnishes a sandbox", async () => {
   const config = {
     model: "mine",
+    kubeContext: "lab",
     maxTurns: 5,
     network: "full",
     allowHost: ["a.invalid"],
@@ -32,6 +33,7 @@ test("the user's config gives a batch its model and limits, and nothing that ope
   );
   expect(settings).toMatchObject({
     model: "mine",
+    kubeContext: "lab",
     maxTurns: 5,
     network: "none",
     allowHost: [],

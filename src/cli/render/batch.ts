@@ -4,6 +4,7 @@ import type { Observer } from "../../eval/batch.js";
 import type { Summary } from "../../eval/outputs/index.js";
 import type { Attempt, Manifest } from "../../eval/records.js";
 import type { Slot, Standing } from "../../eval/resume.js";
+import { percent } from "../../report/parts.js";
 import type { Output } from "../output.js";
 import { brief, clipped, cost, counted, time } from "./format.js";
 import { plain } from "./safe.js";
@@ -13,8 +14,6 @@ const MAX_ROWS = 10;
 const MAX_NAME = 44;
 const BAR = 24;
 const MARKS = { passed: ["green", "✓"], failed: ["red", "✗"], error: ["yellow", "!"] } as const;
-
-const percent = (share: number): string => `${(100 * share).toFixed(1).replace(/\.0$/, "")}%`;
 
 /** A line for each attempt as it ends and, on a terminal, the running ones and the totals beneath. */
 export class BatchDisplay implements Observer {
