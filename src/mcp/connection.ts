@@ -127,7 +127,7 @@ async function within<Result>(
     const refusal = over.signal.aborted
       ? `did not answer in ${seconds} s`
       : `gave an error: ${messageOf(error).replace(/\.$/, "")}`;
-    const said = transport.failure && transport.stderr().trim();
+    const said = transport.failure && transport.stderr();
     throw new Error(`${transport.failure ?? refusal}${said ? `. It printed:\n${said}` : "."}`, {
       cause: error,
     });

@@ -16,6 +16,7 @@ import { LAUNCHER, launchLine, type Place } from "./launch.js";
 /** What a server may send between one request and the next. */
 const MAX_MIB = 32;
 const MAX_LINES = 10_000;
+const STDERR_LINES = 12;
 const GRACE_MS = 2000;
 const KILL_MS = 10_000;
 
@@ -65,7 +66,7 @@ export class SandboxTransport implements Transport {
   }
 
   stderr(): string {
-    return this.channel?.stderr() ?? "";
+    return this.channel?.stderr().trim().split("\n").slice(-STDERR_LINES).join("\n") ?? "";
   }
 
   /** Closes its stdin, and gives it a moment to save its work. */
