@@ -177,7 +177,7 @@ async function perform(
   let end: Ending;
   try {
     const askHost = hostApproval(settings.approve, plan.ask, signal);
-    const soleSandbox = workflow === "run" || workflow === "chat";
+    const soleSandbox = workflow !== "fix";
     station = await openStation({
       ...watch,
       soleSandbox,

@@ -131,7 +131,7 @@ export class Transcript {
   #summarise(result: RunResult): void {
     const next: [string, string][] = [
       [`sandbox-agent diff ${result.run_id}`, "review the changes"],
-      this.#onCopy
+      this.#onCopy && !result.fix?.applied
         ? [`sandbox-agent apply ${result.run_id}`, "bring them home"]
         : [`sandbox-agent undo ${result.run_id}`, "take them back"],
     ];
