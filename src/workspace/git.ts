@@ -24,7 +24,7 @@ export class GitRefused extends RunError {
 let program: string | undefined;
 
 /** `npx` and an active virtualenv put folders on the PATH that a sandbox can write, so the system's come first. */
-function findGit(): string {
+export function findGit(): string {
   const path = (process.env.PATH ?? "").split(delimiter);
   const own = path.filter((dir) => isAbsolute(dir) && !/node_modules|venv/.test(dir));
   const found = ["/opt/homebrew/bin", "/usr/local/bin", "/usr/bin", ...own]

@@ -74,6 +74,7 @@ export function imageLink(state: State, store: Store): Link {
       await record(changes ?? []);
       return [];
     },
+    blindSpot: () => problem,
     notes: () =>
       problem ? [`Changes in ${root} may be missing from the patch: ${problem.replace(/\.$/, "")}.`] : [],
   };

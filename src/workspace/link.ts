@@ -9,6 +9,8 @@ export interface Link {
    * `until` is when its tools stopped, if they ran. Gives the paths that are known to be the user's doing.
    */
   settle(record: (changes: Change[]) => Promise<void>, until?: number): Promise<string[]>;
+  /** Why some changes may go unseen, if they may. */
+  blindSpot?(): string | undefined;
   /** What the user should know, one sentence each. */
   notes(): string[];
 }

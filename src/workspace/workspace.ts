@@ -29,6 +29,8 @@ export interface Workspace extends Place {
   changes(): Promise<ChangedFile[]>;
   /** The agent's changes so far, as `git apply` takes them; only those to `paths`, if given. */
   patch(paths?: readonly string[]): Promise<Buffer>;
+  /** Why the patch may lack some changes, if it may. */
+  blindSpot(): string | undefined;
   /** Takes back the changes made after the end of `turn`. Rejects with `Conflict` rather than overwrite an edit. */
   rewind(turn: number, onEdited?: OnEdited): Promise<Outcome>;
   /** From now on the run's change is exactly this: some of the files' sections of an earlier `patch()`. */
@@ -75,6 +77,7 @@ export async function openWorkspace(options: WorkspaceOptions): Promise<Workspac
     afterTools: (turn) => checkpoints.afterTools(turn),
     changes: async () => changedFiles(await checkpoints.net()),
     patch: async (paths) => store.patch(only(await checkpoints.net(), paths), state.prefix),
+    blindSpot: () => link.blindSpot?.(),
     rewind: (turn, onEdited) =>
       checkpoints.inOrder(async () => {
         if (!project) throw new RunError("invalid", "Changes to a project in an image cannot be taken back.");

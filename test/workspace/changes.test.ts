@@ -234,6 +234,7 @@ describe("a project in the image", () => {
 
   test("runs without a patch if it is the whole file system", async () => {
     const run = await inImage("/");
+    expect(run.workspace.blindSpot()).toContain("whole file system");
     await run.work("touch /tmp/a");
     expect(await run.finish()).toEqual({ changes: [], notes: expect.stringContaining("whole file system") });
   });
