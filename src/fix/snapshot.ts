@@ -6,28 +6,28 @@ import { download, upload } from "../sandbox/transfer.js";
 
 const MAX_GB = 32;
 
-/** The root may be someone else's, whose mode tar could not set, so only what is in it is packed. */
-const PACK = `root=.$PWD; cd /
-for path; do shift; set -- "$@" ".$path"; done
-for path in "$root"/* "$root"/.[!.]* "$root"/..?*; do
-  if [ -e "$path" ] || [ -L "$path" ]; then set -- "$@" "$path"; fi
+/** A folder may be someone else's, whose mode tar could not set, so only what is in it is packed. */
+const PACK = `cd /; for dir; do shift
+  for path in ".$dir"/* ".$dir"/.[!.]* ".$dir"/..?*; do
+    if [ -e "$path" ] || [ -L "$path" ]; then set -- "$@" "$path"; fi
+  done
 done
 [ $# = 0 ] || tar -cf - "$@"`;
 
 /** An image may have files of its own in these places. */
-const UNPACK = `rm -rf ./* ./.[!.]* ./..?* "$@" 2>/dev/null; tar -xopf - -C /`;
+const UNPACK = `for dir; do mkdir -p "$dir" && rm -rf "$dir"/* "$dir"/.[!.]* "$dir"/..?* 2>/dev/null; done
+tar -xopf - -C /`;
 
-/** A sandbox's workspace, kept on the host in a file with no name, which nothing can alter or leave behind. */
+/** Folders of a sandbox, kept on the host in a file with no name, which nothing can alter or leave behind. */
 export class Snapshot {
   private constructor(
     private readonly file: FileHandle,
-    private readonly others: readonly string[],
+    private readonly folders: readonly string[],
   ) {}
 
-  /** `others` are absolute paths outside the workspace that go along. */
   static async take(
     sandbox: Sandbox,
-    others: readonly string[],
+    folders: readonly string[],
     stateDir: string,
     signal: AbortSignal,
   ): Promise<Snapshot> {
@@ -35,8 +35,8 @@ export class Snapshot {
     const file = await open(path, "w+", 0o600);
     try {
       await rm(path);
-      await download(sandbox, file, { script: PACK, args: others, maxGb: MAX_GB, signal });
-      return new Snapshot(file, others);
+      await download(sandbox, file, { script: PACK, args: folders, maxGb: MAX_GB, signal });
+      return new Snapshot(file, folders);
     } catch (error) {
       await file.close();
       throw failure("take", error);
@@ -44,7 +44,7 @@ export class Snapshot {
   }
 
   async restore(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
-    await upload(sandbox, this.file, { script: UNPACK, args: this.others, signal }).catch(
+    await upload(sandbox, this.file, { script: UNPACK, args: this.folders, signal }).catch(
       (error: unknown) => {
         throw failure("restore", error);
       },

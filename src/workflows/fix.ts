@@ -9,7 +9,7 @@ import type { FixOptions } from "../fix/options.js";
 import { conduct, type RunPlan } from "./lifecycle.js";
 import { type Progress, repair } from "./repair.js";
 
-export type FixPlan = Pick<RunPlan, "settings" | "repo" | "signal" | "onEvent">;
+export type FixPlan = Pick<RunPlan, "settings" | "repo" | "signal" | "onEvent" | "backend">;
 
 /**
  * Makes a failing check pass. The agent works on a copy, so only a verified patch ever reaches the user's files.

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import type { FixResult, Trial } from "../agent/check.js";
 import { messageOf, RunError } from "../agent/errors.js";
 import { candidateOf, type Rules } from "../fix/candidate.js";
@@ -6,7 +7,7 @@ import { briefing, feedback, whyNotFixed } from "../fix/messages.js";
 import type { FixOptions } from "../fix/options.js";
 import { matcher } from "../fix/patterns.js";
 import { Snapshot } from "../fix/snapshot.js";
-import { tryCheck, type Verifier, variablesOf } from "../fix/verifier.js";
+import { tryCheck, type Verifier } from "../fix/verifier.js";
 import { debug } from "../log.js";
 import { TOP } from "../workspace/layout.js";
 import type { Session } from "./session.js";
@@ -30,39 +31,32 @@ export async function repair(session: Session, options: FixOptions, progress: Pr
   fix.command = redactor.text(options.check);
 
   emit({ type: "progress", step: "Taking a snapshot of the starting tree" });
-  const variables = await variablesOf(station.shell, signal);
-  const snapshot = await Snapshot.take(station.sandbox, workspace.gitPaths, dir, signal);
+  const snapshot = await Snapshot.take(station.sandbox, [workspace.root, ...workspace.gitPaths], dir, signal);
   try {
-    // The repository's history, which no sandbox can write.
-    const mounts = workspace.mounts.filter(
-      ({ readOnly, target }) => readOnly && !target.startsWith(`${workspace.root}/`),
-    );
-    const launch: Verifier["launch"] = () => station.launch({ mounts, env: workspace.env });
     const verifier: Verifier = {
       ...options,
-      launch,
-
+      workspace,
+      dir,
+      launch: (spec) => station.launch(spec),
       snapshot,
-      variables,
       redactor,
       emit,
       signal,
     };
-    const before = await tryCheck(
-      verifier,
-      undefined,
-      (check) => check.passed || absent(options, check) !== undefined,
-    );
+    const absent = ({ output }: { output: string }): string | undefined =>
+      missingIn(output).find((name) => wordsOf(options.check).includes(name));
+    const before = await tryCheck(verifier, undefined, (check) => check.passed || !!absent(check));
     fix.before = before;
     if (before.passed) {
       fix.verdict = "already_passing";
       return "The check passes already, so the model was not called.";
     }
-    const name = absent(options, before);
+    const name = absent(before);
     if (name) throw new RunError("invalid", `The check cannot run: the sandbox has no "${name}". ${INSTALL}`);
     const [missing] = before.exit_code === 127 ? missingIn(before.output) : [];
-    if (missing)
+    if (missing) {
       emit({ type: "notice", level: "warning", text: `The check cannot find "${missing}". ${INSTALL}` });
+    }
 
     if (before.passes === 0) await attempts(session, verifier, options, progress, briefing(options, before));
     if (fix.after?.passed) {
@@ -74,14 +68,6 @@ export async function repair(session: Session, options: FixOptions, progress: Pr
   } finally {
     await snapshot.close();
   }
-}
-
-/** What the command itself names, and the sandbox does not have. */
-function absent(
-  { check }: FixOptions,
-  { output, passed }: Pick<Trial, "output" | "passed">,
-): string | undefined {
-  return passed ? undefined : missingIn(output).find((name) => wordsOf(check).includes(name));
 }
 
 async function attempts(
@@ -100,14 +86,13 @@ async function attempts(
     allowTestEdits: options.allowTestEdits,
     redactor,
   };
-  /** Whether the patch is a new one. */
-  async function collect(): Promise<boolean> {
+  // A patch that has failed gets no second try, in which a flaky check could pass it.
+  const tried = new Map<string, Trial>();
+  const key = (): string => createHash("sha256").update(progress.patch).digest("hex");
+  async function collect(): Promise<void> {
     const { patch, leftOut, review } = candidateOf(await station.workspace.patch(), rules);
-    Object.assign(fix, { left_out: leftOut, review });
-    if (patch.equals(progress.patch)) return false;
     Object.assign(progress, { patch, diff: redactor.text(patch.toString()) });
-    fix.after = null;
-    return true;
+    Object.assign(fix, { left_out: leftOut, review, after: tried.get(key()) ?? null });
   }
 
   try {
@@ -115,10 +100,10 @@ async function attempts(
       const text = fix.attempts === 0 ? first : feedback(fix);
       fix.attempts += 1;
       fix.answer = await session.work(text, { from: "orchestrator" });
-      // A patch that has failed gets no second try, in which a flaky check could pass it.
-      if ((await collect()) && progress.patch.length > 0) {
-        fix.after = await tryCheck(verifier, progress.patch, (check) => !check.passed);
-      }
+      await collect();
+      if (fix.after || progress.patch.length === 0) continue;
+      fix.after = await tryCheck(verifier, progress.patch, (check) => !check.passed);
+      tried.set(key(), fix.after);
     }
   } catch (error) {
     await collect().catch((reason: unknown) => debug("patch not collected", { reason: messageOf(reason) }));

@@ -9,7 +9,7 @@ import { IMAGES } from "../support/engine.js";
 import { folder, git, repository, writeFiles } from "../support/folders.js";
 import { say, stall } from "../support/messages-server.js";
 import { action, runAction } from "./runner.js";
-import { bash, CHECK, FIXED, MEND, PROJECT, project, read, scripted } from "./support.js";
+import { bash, CHECK, FIXED, MEND, PROJECT, project, pruneAfterwards, read, scripted } from "./support.js";
 
 const QUICK = { check: CHECK, image: IMAGES.busybox, network: "none", "check-runs": "1", attempts: "1" };
 const example = read(packagePath("examples", "ci", "github.yml"));
@@ -144,6 +144,7 @@ test("it installs itself from a checkout with nothing built", async () => {
 }, 300_000);
 
 test("the GitLab example's command is one that fix accepts, and writes what the job keeps", async () => {
+  pruneAfterwards();
   const { script, artifacts } = parse(read(packagePath("examples", "ci", "gitlab.yml"))).fix;
   const lock = { lockfileVersion: 3, packages: { "": {} } };
   const repo = repository({

@@ -1,16 +1,33 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { RUN_LABEL } from "../../src/backend/backend.js";
+import { parseSettings } from "../../src/config/settings.js";
+import { dockerBackend } from "../../src/docker/backend.js";
+import { parseFixOptions } from "../../src/fix/options.js";
+import { fixCheck } from "../../src/workflows/fix.js";
 import { cli } from "../support/cli.js";
-import { docker, IMAGES } from "../support/engine.js";
+import { docker, engine, IMAGES } from "../support/engine.js";
 import { folder, git, repository } from "../support/folders.js";
 import { httpError, say, withUsage } from "../support/messages-server.js";
-import { bash, CHECK, FIXED, fix, listing, MEND, PROJECT, project, read, startFix } from "./support.js";
+import {
+  bash,
+  CHECK,
+  FIXED,
+  fix,
+  listing,
+  MEND,
+  PROJECT,
+  project,
+  pruneAfterwards,
+  read,
+  scripted,
+  startFix,
+} from "./support.js";
 
 const WRONG = "sed -i 's/ - / * /' add.sh";
 const ADD = [{ path: "add.sh", change: "modified" }];
@@ -233,18 +250,37 @@ test("a changed package script is named in the log, the result and the top of th
   expect(run.stdout + run.stderr + run.summary).not.toMatch(/^\s*::|##\[/m);
 });
 
-test("the check has git, the setup's files and variables, and the project's owner, in a subfolder too", async () => {
-  const top = repository(
-    Object.fromEntries(Object.entries(PROJECT).map(([path, text]) => [`app/${path}`, text])),
-  );
-  if (process.getuid?.() === 0) execFileSync("chown", ["-R", "1234:1234", top]);
-  const setup = "echo built >node_modules/built; export READY='a b'";
-  const check = `git log --format=%s && git status --short && cat node_modules/built && echo "$READY" && touch add.sh && ${CHECK}`;
-  const flags = ["--image", IMAGES.debian, "--setup", setup, "--check", check];
-  const run = await fix(join(top, "app"), [bash(`${MEND}; git commit -qam Mine`), say("Done.")], flags);
-  expect([run.code, run.result.fix.after.output]).toEqual([0, "Start\n M add.sh\nbuilt\na b\n"]);
-  expect([read(top, "app/add.sh"), existsSync(join(top, "app/node_modules/built"))]).toEqual([FIXED, false]);
-});
+test.each([
+  ["mounted", true],
+  ["streamed", false],
+])(
+  "a %s subfolder of another user's is checked with git, and with all that the setup left",
+  async (_how, canMount) => {
+    pruneAfterwards();
+    const top = repository({
+      "test/app/add.sh": PROJECT["add.sh"],
+      "test/app/test/add.sh": PROJECT["test/add.sh"],
+    });
+    if (process.getuid?.() === 0) execFileSync("chown", ["-R", "1234:1234", top]);
+    const server = await scripted([
+      bash(`${MEND}; git commit -qam Mine; echo changed | tee node_modules/built ~/home`),
+      say("Done."),
+    ]);
+    for (const [name, value] of Object.entries(server.env)) vi.stubEnv(name, value);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const setup = "mkdir node_modules; echo in >node_modules/built; echo out >~/home; export READY='a b'";
+    const check =
+      'git log --format=%s && git diff --name-only && cat node_modules/built ~/home && echo "$READY" && sh test/add.sh';
+    const settings = parseSettings({ image: IMAGES.debian, network: "none", setup });
+    const plan = { settings, repo: join(top, "test/app"), backend: { ...dockerBackend(engine), canMount } };
+    const { result } = await fixCheck(plan, parseFixOptions({ check, "check-runs": 1 }, undefined));
+    expect([result.summary, result.fix?.after?.output]).toEqual([
+      "Done.",
+      "Start\ntest/app/add.sh\nin\nout\na b\n",
+    ]);
+    expect([read(plan.repo, "add.sh"), readdirSync(plan.repo)]).toEqual([FIXED, ["add.sh", "test"]]);
+  },
+);
 
 test("a plain folder works, --copy leaves it alone, and a secret stays out of every output", async () => {
   const dir = folder(PROJECT);

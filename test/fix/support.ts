@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { startCli } from "../support/cli.js";
+import { cli, startCli } from "../support/cli.js";
 import { IMAGES } from "../support/engine.js";
 import { folder, repository } from "../support/folders.js";
 import { call, startMessagesServer } from "../support/messages-server.js";
@@ -28,6 +28,12 @@ export const listing = (dir) =>
   execFileSync("sh", ["-c", "find . -printf '%p %y %m %l\\n' -type f -exec cksum {} + | sort"], {
     cwd: dir,
   }).toString();
+
+/** A setup leaves an image on the engine. */
+export const pruneAfterwards = () =>
+  onTestFinished(async () => {
+    await cli(["prune", "--older-than", "0"]);
+  });
 
 export async function scripted(script) {
   const server = await startMessagesServer(script);
