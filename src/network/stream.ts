@@ -65,7 +65,7 @@ export class TunnelStream extends Duplex {
 
   private grant(): void {
     const used = WINDOW - this.window;
-    if (used < WINDOW / 4 || this.readableLength > WINDOW / 2) return;
+    if (used < WINDOW / 4) return;
     this.window = WINDOW;
     this.send(Frame.credit, numbers(used));
   }

@@ -90,3 +90,11 @@ test("a stream sends no more than the relay has room for", async () => {
   await say(encode(Frame.credit, 2, numbers(10)));
   expect(carried()).toBe(WINDOW + 10);
 });
+
+test("the relay gets room again when a full window is read in one go", async () => {
+  const { say, sent, accepted } = scripted();
+  await say(open(1), full, full, full, full);
+  expect(sent.map(({ type }) => type)).not.toContain(Frame.credit);
+  expect(accepted[0].read()).toHaveLength(WINDOW);
+  expect(sent.at(-1)).toMatchObject({ type: Frame.credit, id: 1 });
+});
