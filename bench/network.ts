@@ -10,8 +10,8 @@ import { builtCli } from "../test/support/cli.js";
 import { call, type Script, say, startMessagesServer, toolResults } from "../test/support/messages-server.js";
 import { median, type Row, within } from "./report.js";
 
-const ROUNDS = 9;
-const MEGABYTES = 500;
+const ROUNDS = 7;
+const MEGABYTES = 150;
 
 export async function measure(): Promise<Row[]> {
   const repo = mkdtempSync(join(tmpdir(), "sa-bench-network-"));

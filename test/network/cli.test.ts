@@ -1,8 +1,9 @@
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import https from "node:https";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { IMAGES } from "../support/engine.js";
 import { folder, repository } from "../support/folders.js";
 import { say, toolResults } from "../support/messages-server.js";
 import { bash, containersOf, expectNoContainer, scene } from "../support/run.js";
@@ -61,10 +62,20 @@ test("neither the relay nor the sandbox outlives SIGKILL", async () => {
   await expectNoContainer(events[0].run_id);
 });
 
-test("a run that calls no tool does not need the relay, and leaves none", async () => {
+test("a run that calls no tool leaves no relay behind", async () => {
   const { json } = await scene([say("Nothing to do.")]);
   const { code, result, of } = await json(["run", "Say so"], DEFAULT);
   expect([code, of("notice"), await containersOf(result.run_id)]).toEqual([0, [], []]);
+});
+
+test("a relay that cannot start stops a run at its first tool, and says what to do", async () => {
+  const broken = { ...DEFAULT, SANDBOX_AGENT_BASE_IMAGE: "Not/An/Image!" };
+  const { json, repo } = await scene([say("Nothing to do."), bash("touch ran")]);
+  const run = () => json(["run", "Go", "--image", IMAGES.busybox], broken);
+  expect((await run()).code).toBe(0);
+  const { code, result } = await run();
+  expect([code, existsSync(join(repo, "ran"))]).toEqual([4, false]);
+  expect(result.summary).toMatch(/^The network relay did not start: [^]*--network none/);
 });
 
 test("a bad host is refused before anything starts", async () => {

@@ -117,13 +117,14 @@ describe("with packages", () => {
     expect((await box.sh(script)).output).toBe(`${"the app".repeat(4)}\n`);
   });
 
-  test("the user's certificate authority is trusted by curl, Python, git and npm, beside the image's own", async () => {
+  test("the user's certificate authority is trusted by curl, Python, git, npm, apt and pip, beside the image's own", async () => {
     const url = `https://site.test:${secure.port}`;
     const before = secure.requests.length;
     await box.sh(`curl -sS ${url}/curl; python3 -c 'import urllib.request as u; u.urlopen("${url}/python")'
-      git ls-remote ${url}/git; npm view --registry ${url} --fetch-retries 0 npm`);
+      git ls-remote ${url}/git; npm view --registry ${url} --fetch-retries 0 npm
+      /usr/lib/apt/apt-helper download-file ${url}/apt /tmp/apt; pip index versions -i ${url}/pip pip`);
     const seen = secure.requests.slice(before).map((request) => request.url.split("/")[1]);
-    expect([...new Set(seen)]).toEqual(["curl", "python", "git", "npm"]);
+    expect([...new Set(seen)]).toEqual(["curl", "python", "git", "npm", "apt", "pip"]);
     const bundle = (await box.sh("cat $SSL_CERT_FILE $NODE_EXTRA_CA_CERTS")).output;
     expect(bundle).toContain((await box.sh("cat /etc/ssl/certs/ca-certificates.crt")).output);
     expect(readFileSync(pem.file, "utf8")).toContain("PRIVATE KEY");
