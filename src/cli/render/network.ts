@@ -1,7 +1,8 @@
 import type { EventOf } from "../../agent/events.js";
 import type { Colours } from "./screen.js";
 
-export function networkLines(event: EventOf<"network" | "published">, { dim, yellow }: Colours): string[] {
-  if (event.type === "published") return [dim(`  port ${event.port} is at ${event.url}`)];
+export function networkLines(event: EventOf<"network" | "published">, colours: Colours): string[] {
+  const { cyan, dim, yellow } = colours;
+  if (event.type === "published") return [`${dim(`  port ${event.port} is at`)} ${cyan(event.url)}`];
   return event.allowed ? [] : [`${yellow("!")} ${event.reason}`];
 }
