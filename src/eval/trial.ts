@@ -96,8 +96,10 @@ export class Trial {
       },
     );
     await remove(dir);
-    if (gradable && task.grader.sandbox === "fresh") await this.judgeAfresh(result.run_id ?? "");
-    return result;
+    const runId = result.run_id ?? "";
+    if (gradable && task.grader.sandbox === "fresh") await this.judgeAfresh(runId);
+    // A note that names the run tells how to fetch something from its folder, which is gone.
+    return { ...result, notes: result.notes.filter((note) => !note.includes(runId)) };
   }
 
   private hear(event: RunEvent): void {
