@@ -84,6 +84,7 @@ export class Trial {
       async (session) => {
         const station = await this.seal(session.parts.station);
         session.parts.station = station;
+        this.demandPatch(station);
         const [acted] = await Promise.allSettled([this.act(session)]);
         const stands = acted.status === "fulfilled" || isOwnEnding(acted.reason);
         await this.collect(station).catch((error: unknown) => {
@@ -148,9 +149,20 @@ export class Trial {
     }
   }
 
-  private async collect({ workspace }: Station): Promise<void> {
-    this.changes = await workspace.changes();
-    this.patch = await workspace.patch();
+  private async collect(station: Station): Promise<void> {
+    this.changes = await station.workspace.changes();
+    this.patch = await station.workspace.patch();
+    this.demandPatch(station);
+  }
+
+  /** A patch that lacks some of the work would fail for a fault that is not the agent's. */
+  private demandPatch({ workspace }: Station): void {
+    const why = this.plan.task.grader.sandbox === "fresh" && workspace.blindSpot();
+    if (why)
+      throw new RunError(
+        "error",
+        `Changes in ${workspace.root} cannot be followed, so they cannot be graded: ${why}`,
+      );
   }
 
   private async judgeAfresh(runId: string): Promise<void> {

@@ -125,6 +125,7 @@ test("an image's repository forgets all that is later, and keeps its own last co
   const future = git(dir, "rev-parse", "main").trim();
   git(dir, "checkout", "-q", "-b", "image", base);
   git(dir, "commit", "-q", "--allow-empty", "-m", "Set-up");
+  writeFiles(dir, { ".git/COMMIT_EDITMSG": future });
   writeFiles(dir, { a: "pinned\n" });
   const sandbox = await testSandbox(dir);
   try {

@@ -12,7 +12,7 @@ git merge-base --is-ancestor "$1" HEAD || { echo "HEAD is not at commit $1"; exi
 cd "$(git rev-parse --git-common-dir)"
 { git for-each-ref --format='%(refname)'; git for-each-ref --format='%(refname)' --merged=HEAD; } |
   sort | uniq -u | sed 's/^/option no-deref\\ndelete /' | git update-ref --stdin
-rm -rf logs worktrees info/refs ./*_HEAD objects/pack/*.keep objects/pack/multi-pack-index* objects/info/commit-graph*
+rm -rf logs worktrees info/refs ./*_HEAD ./*MSG objects/pack/*.keep objects/pack/multi-pack-index* objects/info/commit-graph*
 git -c repack.packKeptObjects=true -c repack.writeBitmaps=false repack -a -d -q -n --window=0
 rm -f objects/info/alternates
 git prune --expire=now`;

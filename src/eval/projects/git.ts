@@ -1,6 +1,7 @@
 import { execFile } from "node:child_process";
 import { devNull } from "node:os";
 import { RunError } from "../../agent/errors.js";
+import { findGit } from "../../workspace/git.js";
 
 const DEADLINE_MS = 3_600_000;
 const MAX_OUTPUT = 512 * 2 ** 20;
@@ -39,11 +40,10 @@ export function git(cwd: string, args: readonly string[], signal: AbortSignal, s
   };
   const options = { cwd, env, signal, timeout: DEADLINE_MS, maxBuffer: MAX_OUTPUT };
   return new Promise((resolve, reject) => {
-    const child = execFile("git", [...INERT, ...args], options, (error, stdout, stderr) => {
+    const child = execFile(findGit(), [...INERT, ...args], options, (error, stdout, stderr) => {
       if (!error) return resolve(stdout);
       if (signal.aborted) return reject(signal.reason);
-      const said =
-        error.code === "ENOENT" ? "git is not installed" : stderr.trim().slice(-1000) || error.message;
+      const said = stderr.trim().slice(-1000) || error.message;
       reject(new RunError("error", `git ${args[0]} failed: ${withoutCredentials(said)}`));
     });
     child.stdin?.on("error", () => {}).end(stdin);
