@@ -71,8 +71,12 @@ export async function imageRegistries(backend: Backend, spec: SandboxSpec, watch
   const origins = originsIn(
     /^npm http/m.test(survey) ? survey : `${survey}\n${await npmDefault(watch.signal)}`,
   );
-  if (!timedOut)
-    await save(cache, origins).catch((error) => debug("not cached", { reason: messageOf(error) }));
+  if (timedOut) {
+    const text = `The package managers of ${spec.image} did not all answer in time, so some registries may be refused.`;
+    watch.emit({ type: "notice", level: "warning", text });
+  } else {
+    await save(cache, origins).catch((error: unknown) => debug("not cached", { reason: messageOf(error) }));
+  }
   return origins;
 }
 
