@@ -44,7 +44,7 @@ test("a React to-do app is scaffolded, installed, served and used from the host'
     return (await run.until(({ events }) => events.some(isPublished))).events.find(isPublished).url;
   };
   const server = await startMessagesServer([
-    bash("npm create --yes vite@6 . -- --template react"),
+    bash("npm create --yes vite@6 . -- --template react", { timeout_s: 300 }),
     call("write_file", { path: "src/App.jsx", content: APP }),
     bash("npm install --no-audit --no-fund", { timeout_s: 500 }),
     bash("npm run dev", { background: true }),
@@ -88,7 +88,7 @@ test("npm's install is skipped by a second run, which needs no network", { timeo
   await runCli(repo, setup, script);
   const second = await runCli(repo, setup, script);
   const third = await runCli(repo, [...setup, "--network", "none"], script);
-  expect([second.outputs, third.outputs]).toEqual([["1000\n"], ["1000\n"]]);
+  expect([second.outputs, third.outputs]).toEqual([["1000"], ["1000"]]);
   expect(third.steps).toEqual(["Restoring the setup from the cache"]);
 });
 
@@ -137,7 +137,7 @@ test("a Python project gets a venv, active on a hit too, and the host's own is l
   ];
   const run = () => runCli(repo, ["--setup", setup], script, { PIP_INDEX_URL: `http://${host}/simple` });
   try {
-    const expected = ["hello\nOK\n/workspace/.venv/bin/python\n/usr/bin/python\n"];
+    const expected = ["hello\nOK\n/workspace/.venv/bin/python\n/usr/bin/python"];
     const first = await run();
     expect(first.result.summary).toBe("Done.");
     expect(first.outputs).toEqual(expected);
@@ -155,7 +155,7 @@ test("apt installs a system package once, and the agent has no capabilities", { 
   const script = [bash("tree --noreport; grep CapEff /proc/self/status"), say("Done.")];
   const first = await runCli(repo, ["--system-package", "tree"], script);
   expect(first.result.summary).toBe("Done.");
-  expect(first.outputs).toEqual([expect.stringMatching(/a\.txt\nCapEff:\s0+\n$/)]);
+  expect(first.outputs).toEqual([expect.stringMatching(/a\.txt\nCapEff:\s0+$/)]);
   const second = await runCli(repo, ["--system-package", "tree", "--network", "none"], script);
   expect([second.outputs, second.steps]).toEqual([first.outputs, []]);
 });
