@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { folder, repository, writeFiles } from "../support/folders.js";
-import { open, visit } from "./helpers.js";
+import { backend, open, visit } from "./helpers.js";
 
 const FOREIGN = {
   "node_modules/@esbuild/darwin-arm64/bin": "host",
@@ -52,4 +52,11 @@ test("a node_modules that git tracks is part of the project", async () => {
   const repo = repository({ "fixtures/node_modules/fsevents-darwin-x64/a": "1" });
   await visit(repo, {}, "echo 2 >>fixtures/node_modules/fsevents-darwin-x64/a");
   expect(readFileSync(join(repo, "fixtures/node_modules/fsevents-darwin-x64/a"), "utf8")).toBe("12\n");
+});
+
+test("a setup in a streamed workspace starts without the host's dependencies, and leaves them", async () => {
+  const repo = folder({ "node_modules/old": "host" });
+  const streamed = { backend: { ...backend, canMount: false } };
+  const { output } = await visit(repo, { setup: "mkdir -p node_modules/new" }, "ls node_modules", streamed);
+  expect([output, tree(repo)]).toEqual(["new", ["node_modules", "node_modules/old"]]);
 });
