@@ -47,13 +47,13 @@ describe("a batch", () => {
   let path;
   beforeAll(async () => {
     const outcomes = { t2: "P", t10: "F", t1: "P", broke: "E", late: "-" };
-    path = await reportOf(outcomes, { each: (id) => ({ cost_usd: COSTS[id] }) });
+    path = await reportOf(outcomes, { each: (id) => ({ cost_usd: COSTS[id], notes: [`Of ${id}.`] }) });
   });
 
   test("shows its figures and says what was not graded, even with no script", async () => {
     const { page, column } = await open(path, { javaScriptEnabled: false });
     expect(await page.locator(".rate").innerText()).toMatch(/40%\s+95% interval 11.8% to 76.9%/);
-    expect(await page.locator(".callout").innerText()).toMatch(
+    expect(await page.locator("main .callout").innerText()).toMatch(
       /1 attempt ended in an error and 1 attempt did not run.*66.7%/,
     );
     expect(await column(2)).toEqual(["passed", "failed", "passed", "error", "not run"]);
@@ -86,6 +86,7 @@ describe("a batch", () => {
     const panel = () => page.getByRole("tabpanel").innerText();
     await page.locator("tbody .reason").first().click();
     await shows("t2");
+    expect(await page.locator("dialog .callout").innerText()).toBe("Of t2.");
     expect(await panel()).toMatch(/Make add\(\) add[^]*pytest[^]*1 failed[^]*Fixed add/);
     await page.getByRole("tab", { name: "Diff" }).click();
     expect(await panel()).toMatch(/sum\.py\s+\+1 −1/);
@@ -229,6 +230,7 @@ describe("hostile text", () => {
         events,
         reason: TEXT,
         log: TEXT,
+        notes: [TEXT],
         patch: PATCH.replaceAll("sum.py", TEXT),
         image: { name: TEXT, id: TEXT },
         check: { passed: false, reason: TEXT, duration_ms: 1, details },

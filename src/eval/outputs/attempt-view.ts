@@ -4,7 +4,7 @@ import { brief, time } from "../../format.js";
 import { patchView } from "../../report/diff.js";
 import { readExcerpt } from "../../report/excerpt.js";
 import { type Html, html } from "../../report/html.js";
-import { badge, empty, type Tone, tabs } from "../../report/parts.js";
+import { badge, callouts, empty, type Tone, tabs } from "../../report/parts.js";
 import { MAX_PATCH, workFigures } from "../../report/run.js";
 import { output, transcriptView } from "../../report/transcript.js";
 import { readJournal } from "../../runs/journal.js";
@@ -48,10 +48,10 @@ async function attemptView({ paths }: Slot, attempt: Attempt, about: (string | f
     ? transcriptView(readJournal(paths.journal))
     : empty("No run began.");
   const stopped = status !== "completed" && summary !== reason && summary;
-  const notes = [badge(OUTCOMES[verdict], verdict), ...about, reason, stopped].filter(Boolean);
+  const said = [badge(OUTCOMES[verdict], verdict), ...about, reason, stopped].filter(Boolean);
   return html`<h2>${id}</h2>
-<p class="about">${notes.map((note) => html`<span>${note}</span>`)}</p>
-${workFigures(attempt)}
+<p class="about">${said.map((note) => html`<span>${note}</span>`)}</p>
+${callouts(attempt.notes ?? [])}${workFigures(attempt)}
 ${tabs([
   { name: "Transcript", body: transcript },
   {
