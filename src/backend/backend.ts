@@ -26,6 +26,8 @@ export interface Backend {
   /** What it cannot enforce, one sentence each. */
   readonly warnings: readonly string[];
   readonly images: Images;
+  /** Where a closed network is not a given: rejects unless it is shown to be closed. `start` does so too. */
+  confirmClosed?(watch: Watch): Promise<void>;
   start(spec: SandboxSpec, watch: Watch): Promise<Sandbox>;
   /** Starts the relay in the sandbox's network namespace. It ends when the stream is destroyed. */
   openRelay(sandbox: Sandbox, spec: SandboxSpec, watch: Watch): Promise<Channel>;

@@ -3,6 +3,7 @@ import type { Emit, RunEvent } from "../agent/events.js";
 import type { Model } from "../agent/model.js";
 import { Redactor } from "../agent/redactor.js";
 import type { Backend } from "../backend/backend.js";
+import { despiteDisruption } from "../backend/disrupted.js";
 import { resolveVariables } from "../config/variables.js";
 import { stateHome } from "../runs/home.js";
 import { connectBackend } from "../workflows/backend.js";
@@ -46,6 +47,9 @@ export async function runBatch(request: BatchRequest): Promise<{ summary: Summar
   const { plan, options, settings, observer } = request;
   const meter = new Meter(options.maxTotalCost);
   const [newModel, backend] = await Promise.all([modelSource(request, meter), connectBackend(settings)]);
+  if (plan.tasks.some((task) => settingsFor(task.settings, request).network !== "full")) {
+    await backend.confirmClosed?.({ signal: request.signal, emit: observer.emit });
+  }
   const manifest = await manifestOf(plan, options, request, (await newModel()).id);
   const lock = await lockFolder(options.out);
   try {
@@ -101,21 +105,27 @@ async function makeAttempts(request: BatchRequest, standing: Standing, services:
       await Promise.all([options.out, stateHome()].map(demandRoomIn));
       if (meter.halt) throw meter.halt;
       observer.started(slot);
-      const record = await makeAttempt({
-        task,
-        settings,
-        backend,
-        scratch,
-        redactor,
-        signal: stop,
-        attempt: slot.attempt,
-        agent: options.agent,
-        paths: attemptPaths(options.out, task.id, slot.attempt),
-        model: await services.newModel(),
-        checkTimeout: options.checkTimeout ?? task.grader.timeout ?? DEFAULTS.checkMinutes * 60,
-        supply: () => supplies.get(task, settings),
-        emit: (event) => observer.heard(slot, event),
-        onGrading: () => observer.heard(slot, { type: "grading" }),
+      const attempt = async (backend: Backend): Promise<Attempt | undefined> =>
+        makeAttempt({
+          task,
+          settings,
+          backend,
+          scratch,
+          redactor,
+          signal: stop,
+          attempt: slot.attempt,
+          agent: options.agent,
+          paths: attemptPaths(options.out, task.id, slot.attempt),
+          model: await services.newModel(),
+          checkTimeout: options.checkTimeout ?? task.grader.timeout ?? DEFAULTS.checkMinutes * 60,
+          supply: () => supplies.get(task, settings),
+          emit: (event) => observer.heard(slot, event),
+          onGrading: () => observer.heard(slot, { type: "grading" }),
+        });
+      const record = await despiteDisruption(backend, attempt, (made, { message }) => {
+        if (made?.verdict !== "error" || meter.halt) return false;
+        observer.emit({ type: "notice", level: "warning", text: `${slot.id} starts again. ${message}` });
+        return true;
       });
       if (record) recorded += 1;
       observer.ended(slot, record);

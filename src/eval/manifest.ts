@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { isDeepStrictEqual } from "node:util";
+import { mayBeOpen, reportedNetwork } from "../backend/reach.js";
 import { flagOf } from "../config/options.js";
 import { nameOf, resolveVariables } from "../config/variables.js";
 import { VERSION } from "../package.js";
@@ -56,6 +57,7 @@ async function recorded(
     commandTimeout,
     checkTimeout,
     ...Object.fromEntries(outranked),
+    ...(mayBeOpen(settings) && { network: reportedNetwork(settings) }),
     pids,
     runtime,
     image,

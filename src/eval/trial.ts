@@ -3,6 +3,7 @@ import type { ChangedFile, Emit, RunEvent, RunResult } from "../agent/events.js"
 import type { Model } from "../agent/model.js";
 import type { Redactor } from "../agent/redactor.js";
 import type { Backend } from "../backend/backend.js";
+import { reportedNetwork } from "../backend/reach.js";
 import { applyPatch, PatchRejected } from "../check/patch.js";
 import type { Settings } from "../config/settings.js";
 import { resolveVariables } from "../config/variables.js";
@@ -108,7 +109,7 @@ export class Trial {
     if (event.type === "retry") this.clock?.extend(event.delay_ms);
     // The result is the journal's last line, so it waits for the grade.
     if (event.type === "result") return;
-    emit(event.type === "sandbox_ready" ? { ...event, network: settings.network } : event);
+    emit(event.type === "sandbox_ready" ? { ...event, network: reportedNetwork(settings) } : event);
   }
 
   /** Takes from a new sandbox what could give the answer away: the registries, and later commits. */

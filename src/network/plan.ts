@@ -1,3 +1,4 @@
+import { mayBeOpen } from "../backend/reach.js";
 import { type PortPair, PROXY_PORT, parseHostRule } from "../config/network.js";
 import type { Settings } from "../config/settings.js";
 import { isLoopback } from "./addresses.js";
@@ -5,7 +6,8 @@ import { type Rule, registryRules } from "./policy.js";
 import { type Ports, planPorts } from "./ports.js";
 import { DEFAULT_REGISTRIES } from "./registries.js";
 
-export type NetworkSettings = Pick<Settings, "network" | "allowHost" | "forward" | "publish">;
+export type NetworkSettings = Pick<Settings, "network" | "allowHost" | "forward" | "publish"> &
+  Partial<Pick<Settings, "backend" | "acceptOpenNetwork">>;
 
 /** A setting of `--network`, or `hosts`: those of `--allow-host` and no registry. */
 export type Mode = Settings["network"] | "hosts";
@@ -50,18 +52,19 @@ export function planNetwork(
     forward,
     proxied,
     rules,
-    facts: [reach(mode, allowHost), ...portFacts(publish, forward)],
+    facts: [reach(mode, allowHost, mayBeOpen(settings)), ...portFacts(publish, forward)],
   };
 }
 
-function reach(mode: Mode, allowHost: readonly string[]): string {
-  if (mode === "none") return "There is no network.";
+function reach(mode: Mode, allowHost: readonly string[], onTrust: boolean): string {
+  if (mode === "none") return onTrust ? "Do not use the network." : "There is no network.";
   if (mode === "full") return "The network is open.";
   const places = [
     ...(mode === "packages" ? ["package registries (npm, PyPI, crates.io, Go, apt)"] : []),
     ...allowHost.slice(0, MAX_NAMED),
     ...(allowHost.length > MAX_NAMED ? [`${allowHost.length - MAX_NAMED} more hosts`] : []),
   ];
+  if (onTrust) return `Use the network only for ${places.join(", ")}, through the proxy in HTTPS_PROXY.`;
   return `The network reaches only ${places.join(", ")}, through the proxy in HTTPS_PROXY; there is no DNS, and localhost works as usual.`;
 }
 

@@ -2,6 +2,7 @@ import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../agent/errors.js";
 import type { Backend } from "../backend/backend.js";
+import { reportedNetwork } from "../backend/reach.js";
 import { parseSettings, type Settings } from "../config/settings.js";
 import { defaultImageName } from "../docker/images.js";
 import { checkModel } from "../models/index.js";
@@ -32,7 +33,9 @@ export async function* diagnose(load: () => Promise<Settings>, signal: AbortSign
   let settings = parseSettings({});
   yield finding("settings", async () => {
     settings = await load();
-    return ok(`network ${settings.network}, at most ${settings.maxTurns} turns and $${settings.maxCost}`);
+    return ok(
+      `network ${reportedNetwork(settings)}, at most ${settings.maxTurns} turns and $${settings.maxCost}`,
+    );
   });
   yield finding("git", async () => ok((await git(["--version"])).toString().trim()));
   yield finding("state", state);
@@ -40,6 +43,7 @@ export async function* diagnose(load: () => Promise<Settings>, signal: AbortSign
   let connected: Backend | undefined;
   yield finding("engine", async () => {
     connected = await connectBackend(settings);
+    if (settings.network !== "full") await connected.confirmClosed?.({ signal, emit() {} });
     const { description, warnings } = connected;
     return warnings.length > 0 ? warning([`${description}.`, ...warnings].join(" ")) : ok(description);
   });

@@ -7,6 +7,7 @@ import { Redactor } from "../agent/redactor.js";
 import { type Ending, ending, endingOf, resultOf } from "../agent/result.js";
 import { checkToolNames } from "../agent/toolbox.js";
 import type { Backend } from "../backend/backend.js";
+import { reportedNetwork } from "../backend/reach.js";
 import type { Settings } from "../config/settings.js";
 import { resolveVariables } from "../config/variables.js";
 import { debug } from "../log.js";
@@ -194,7 +195,7 @@ async function perform(
       type: "sandbox_ready",
       image: station.image.name,
       image_id: station.image.id,
-      network: settings.network,
+      network: reportedNetwork(settings),
     });
     session = new Session({
       runId,
