@@ -3,6 +3,8 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
+    // These need a cluster: npm run test:kubernetes.
+    exclude: ["test/kubernetes/cluster/**"],
     setupFiles: ["test/support/setup.ts"],
     // Deadlines for a hang, not measures of speed.
     testTimeout: 120_000,
