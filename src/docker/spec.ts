@@ -1,5 +1,6 @@
 import type { ContainerCreateOptions } from "dockerode";
 import { HOME_LABEL, RUN_LABEL } from "../backend/backend.js";
+import { addAccount } from "../sandbox/account.js";
 import { FALLBACK_HOME, type SandboxSpec, SCRATCH, type User } from "../sandbox/sandbox.js";
 import type { Engine } from "./engine.js";
 import { mapUser } from "./identity.js";
@@ -14,8 +15,7 @@ export const READY = "ready\n";
 const LIFELINE = `PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH
 if [ "$1" != 0 ]; then
   mkdir -p -m 777 ${FALLBACK_HOME}
-  grep -q "^[^:]*:[^:]*:$1:" /etc/passwd || echo "sandbox:x:$1:$2::${FALLBACK_HOME}:/bin/sh" >>/etc/passwd
-  grep -q "^[^:]*:[^:]*:$2:" /etc/group || echo "sandbox:x:$2:" >>/etc/group
+  ${addAccount("/etc")}
   [ "$3" ] && chmod 777 "$3"
 fi 2>/dev/null
 echo ${READY}while read -r _; do :; done

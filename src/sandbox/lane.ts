@@ -61,6 +61,10 @@ export class Lane {
     if (this.call) this.call.endsRound = true;
   }
 
+  cut(): Error | undefined {
+    return this.channel.cut?.();
+  }
+
   failure(): string {
     return `${this.stray}${this.channel.stderr()}`.trim();
   }

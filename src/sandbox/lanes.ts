@@ -18,7 +18,13 @@ export function withLanes(container: Container, root: string): Sandbox {
     id: container.id,
     root,
     lost: pool.lost,
-    open: (argv) => container.open(argv),
+    async open(argv) {
+      const channel = await container.open(argv);
+      return channel.once("end", () => {
+        const cut = channel.cut?.();
+        if (cut) pool.close(cut);
+      });
+    },
     exec: (argv, options = {}) => exec(pool, argv, inWorkspace(root, options.cwd), options),
     close() {
       pool.close(new Error("The sandbox is closed."));
@@ -80,7 +86,7 @@ async function exec(
   clearTimeout(timer);
   signal?.removeEventListener("abort", stop);
   await killed;
-  if (exitCode === undefined) await pool.confirmAlive();
+  if (exitCode === undefined) await pool.confirmAlive(lane.cut());
   signal?.throwIfAborted();
   if (size > MAX_OUTPUT) throw new Error("The command printed more than 64 MiB, and was stopped.");
   return { exitCode: exitCode ?? KILLED, timedOut, output: Buffer.concat(chunks) };

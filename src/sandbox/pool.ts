@@ -50,9 +50,13 @@ export class LanePool {
     return lane;
   }
 
-  /** After a lane has died: resolves if the sandbox still works, and otherwise rejects with the cause. */
-  async confirmAlive(): Promise<void> {
+  /**
+   * After a lane has died: resolves if the sandbox still works, and otherwise rejects with the cause.
+   * A command that was `cut` off may still be running and has no result, so the sandbox is given up.
+   */
+  async confirmAlive(cut?: Error): Promise<void> {
     while (!this.lost.aborted && !(await this.open())) await this.giveUpOrPause();
+    if (cut) this.close(cut);
     this.lost.throwIfAborted();
   }
 

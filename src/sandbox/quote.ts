@@ -8,3 +8,11 @@ export function quote(text: string): string {
 export function sh(script: string, ...args: string[]): string[] {
   return ["sh", "-c", script, "sh", ...args];
 }
+
+/** A script that runs one line from stdin, which is how to keep a secret out of arguments. It reads no further. */
+export const RUN_LINE = `_sa_nl='\n'; IFS= read -r _sa_line && eval "$_sa_line"`;
+
+/** One word of a line for `RUN_LINE`. */
+export function quoteInLine(text: string): string {
+  return quote(text).replaceAll("\n", () => `'"$_sa_nl"'`);
+}

@@ -43,6 +43,8 @@ export interface SandboxSpec {
 export interface Channel extends Duplex {
   /** The last few kilobytes of its stderr. */
   stderr(): string;
+  /** Why it ended, if the back end can tell that its connection was cut while the process ran. */
+  cut?(): Error | undefined;
 }
 
 /** All that a back end provides. `exec` is built on it, once, in lanes.ts. */
