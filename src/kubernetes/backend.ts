@@ -1,0 +1,101 @@
+import type { V1PodList, VersionInfo } from "@kubernetes/client-node";
+import { RunError } from "../agent/errors.js";
+import { type Backend, HOME_LABEL, MountsRefused, type Resource, RUN_LABEL } from "../backend/backend.js";
+import type { Image } from "../backend/images.js";
+import type { Watch } from "../backend/watch.js";
+import type { Settings } from "../config/settings.js";
+import { relayBase, relayFile } from "../network/relay-image.js";
+import { homeId } from "../runs/home.js";
+import { withLanes } from "../sandbox/lanes.js";
+import type { Api } from "./api.js";
+import { Pod, removePod } from "./pod.js";
+import { confirmClosed } from "./probe.js";
+import { KEEPER, type Placement, planPod, SANDBOX } from "./spec.js";
+import { PUSH_ADVICE } from "./status.js";
+
+/** The first to run sidecars by default. */
+const OLDEST_MINOR = 29;
+const PAGE = 200;
+
+const NO_PIDS =
+  "--pids has no effect in a pod. The limit on processes is the kubelet's podPidsLimit, if it has one.";
+const ACCEPTED =
+  "With --accept-open-network, a sandbox may reach whatever the cluster's pods can, whatever --network says.";
+
+export async function kubernetesBackend(api: Api, settings: Settings): Promise<Backend> {
+  const { server, namespace } = api.cluster;
+  // A server that has never answered is more likely a wrong address than an outage.
+  const { gitVersion, major, minor } = await api.call<VersionInfo>("GET", "/version", { maxTries: 3 });
+  if (major === "1" && Number.parseInt(minor, 10) < OLDEST_MINOR) {
+    throw new RunError(
+      "error",
+      `The cluster at ${server} is ${gitVersion}. It must be 1.${OLDEST_MINOR} or later.`,
+    );
+  }
+  const placement: Placement = { ...settings, homeId: homeId(), relayImage: relayBase() };
+  const pods = new Map<string, Pod>();
+  let confirmed: Promise<void> | undefined;
+  async function confirm(watch: Watch): Promise<void> {
+    if (settings.acceptOpenNetwork) return;
+    confirmed ??= confirmClosed(api, placement, watch);
+    await confirmed;
+  }
+
+  return {
+    description: `kubernetes ${gitVersion} at ${server}, in the namespace ${namespace}`,
+    canMount: false,
+    warnings: settings.acceptOpenNetwork ? [ACCEPTED, NO_PIDS] : [NO_PIDS],
+    images: { ensure: async (name) => imageNamed(name) },
+    confirmClosed: confirm,
+    async start(spec, watch) {
+      if (spec.mounts.length > 0) throw new MountsRefused("A pod cannot mount a folder of this machine.");
+      if (spec.network !== "full") await confirm(watch);
+      const pod = await Pod.start(api, planPod(spec, placement), watch);
+      pods.set(pod.name, pod);
+      return withLanes(
+        {
+          id: pod.name,
+          lost: pod.lost,
+          open: (argv) => pod.open({ container: SANDBOX, argv, env: spec.env }),
+          close: () => pod.close().finally(() => pods.delete(pod.name)),
+        },
+        spec.root,
+      );
+    },
+    async openRelay({ id }) {
+      const pod = pods.get(id);
+      if (!pod) throw new Error("The sandbox is closed.");
+      const channel = await pod.open({ container: KEEPER, argv: ["perl", "-e", relayFile("relay.pl")] });
+      // Otherwise a check would fail for want of a network, and be taken for a verdict.
+      return channel.once("end", () => {
+        const cut = channel.cut?.();
+        if (cut) pod.lose(cut);
+      });
+    },
+    resources: () => podsOf(api),
+  };
+}
+
+/** Only a node learns what a tag stands for, so an image has an id of its own only if it is named by digest. */
+function imageNamed(name: string | undefined): Image {
+  if (name !== undefined) return { name, id: name.split("@")[1] ?? name };
+  throw new RunError(
+    "invalid",
+    `The default image is built locally, and a cluster only runs images from a registry. ${PUSH_ADVICE} Name it with --image.`,
+  );
+}
+
+async function podsOf(api: Api): Promise<Resource[]> {
+  const found: Resource[] = [];
+  const query = new URLSearchParams({ labelSelector: `${HOME_LABEL}=${homeId()}`, limit: String(PAGE) });
+  do {
+    const { items, metadata } = await api.call<V1PodList>("GET", `${api.pods}?${query.toString()}`);
+    for (const { metadata: { name = "", labels = {}, deletionTimestamp } = {} } of items) {
+      if (deletionTimestamp) continue;
+      found.push({ runId: labels[RUN_LABEL] ?? "", name: `pod ${name}`, remove: () => removePod(api, name) });
+    }
+    // The client's types rename this field.
+    query.set("continue", (metadata as { continue?: string } | undefined)?.continue ?? "");
+  } while (query.get("continue"));
+  return found;
+}

@@ -1,0 +1,132 @@
+// The client's own Exec has no backpressure, and cannot tell a cut connection from a process that ended.
+import { once } from "node:events";
+import { Duplex } from "node:stream";
+import { type ClientOptions, WebSocket } from "ws";
+import { messageOf } from "../agent/errors.js";
+import { Disrupted } from "../backend/disrupted.js";
+import { quoteInLine, RUN_LINE } from "../sandbox/quote.js";
+import type { Channel } from "../sandbox/sandbox.js";
+import { type Api, deadline, isRefusal, REQUEST_MS, Refusal } from "./api.js";
+
+/** The first byte of each message. */
+const Stream = { stdin: 0, stdout: 1, stderr: 2, status: 3, close: 255 } as const;
+const CAN_CLOSE_STDIN = "v5.channel.k8s.io";
+const PROTOCOLS = [CAN_CLOSE_STDIN, "v4.channel.k8s.io"];
+const MAX_MESSAGE = 2 ** 20;
+const MAX_STDERR = 4096;
+/** Load balancers cut a connection that has been idle for a minute. */
+const PING_MS = 20_000;
+
+/** Every exec runs this, since its URL is logged. The real command and its variables follow on stdin. */
+const LAUNCHER = ["sh", "-c", `printf .; ${RUN_LINE}`];
+
+export interface Process {
+  pod: string;
+  container: string;
+  argv: readonly string[];
+  env?: Readonly<Record<string, string>>;
+}
+
+export function launchLine({ argv, env = {} }: Pick<Process, "argv" | "env">): string {
+  // A shell passes on no other names anyway.
+  const variables = Object.entries(env).filter(([name]) => /^[A-Za-z_]\w*$/.test(name));
+  const exports = variables.map(([name, value]) => `${name}=${quoteInLine(value)}`).join(" ");
+  return `set -- ${argv.map(quoteInLine).join(" ")}; ${exports && `export ${exports};`} exec "$@"\n`;
+}
+
+/** Resolves once the process runs. Nothing of it has run before that, so a failure is tried again. */
+export async function openExec(api: Api, process: Process, signal: AbortSignal): Promise<Channel> {
+  const line = launchLine(process);
+  const mayPass = (error: unknown): boolean => !isRefusal(error, 401) && !isRefusal(error, 403);
+  const channel = await api.persist(() => connect(api, process, signal), { signal }, mayPass);
+  channel.write(line);
+  return channel;
+}
+
+async function connect(api: Api, { pod, container }: Process, outer: AbortSignal): Promise<Channel> {
+  const query = new URLSearchParams({ container, stdin: "true", stdout: "true", stderr: "true" });
+  for (const word of LAUNCHER) query.append("command", word);
+  const url = `${api.cluster.server.replace(/^http/, "ws")}${api.pods}/${pod}/exec?${query.toString()}`;
+  const { signal, release } = deadline(REQUEST_MS, outer);
+  let channel: Channel | undefined;
+  try {
+    const options = (await api.options(signal)) as ClientOptions;
+    const socket = new WebSocket(url, PROTOCOLS, {
+      ...options,
+      perMessageDeflate: false,
+      maxPayload: MAX_MESSAGE,
+    });
+    channel = channelOver(socket);
+    const refused = new Promise<never>((_, reject) => {
+      socket.on(
+        "unexpected-response",
+        (_request, response) => void Refusal.of(response).then(reject, reject),
+      );
+      socket.on("error", reject);
+    });
+    await Promise.race([once(channel, "readable", { signal }), refused]);
+    if (channel.read(1)) return channel;
+    const said = channel.stderr().trim() || channel.cut?.()?.message;
+    throw new Disrupted(`No process could be started in the pod ${pod}. ${said ?? ""}`.trim());
+  } catch (error) {
+    channel?.destroy();
+    throw signal.reason ?? error;
+  } finally {
+    release();
+  }
+}
+
+function channelOver(socket: WebSocket): Channel {
+  let stderr = "";
+  let status: string | undefined;
+  let broken = "it closed";
+  let cut: Error | undefined;
+  const send = (...parts: Uint8Array[]): Promise<unknown> =>
+    new Promise((resolve) => socket.send(Buffer.concat(parts), resolve));
+  async function write(chunk: Buffer): Promise<void> {
+    for (let at = 0; at < chunk.length; at += MAX_MESSAGE) {
+      await send(Buffer.of(Stream.stdin), chunk.subarray(at, at + MAX_MESSAGE));
+    }
+  }
+  const channel = new Duplex({
+    read: () => socket.resume(),
+    write: (chunk: Buffer, _encoding, done) => void write(chunk).then(() => done(), done),
+    final(done) {
+      if (socket.protocol === CAN_CLOSE_STDIN) void send(Buffer.of(Stream.close, Stream.stdin));
+      done();
+    },
+    destroy(error, done) {
+      socket.terminate();
+      done(error);
+    },
+  });
+  const pings = setInterval(() => socket.readyState === WebSocket.OPEN && socket.ping(), PING_MS).unref();
+  socket.on("message", (message: Buffer) => {
+    const [stream, payload] = [message[0], message.subarray(1)];
+    if (payload.length === 0) return;
+    if (stream === Stream.stdout && !channel.push(payload)) socket.pause();
+    if (stream === Stream.stderr) stderr = `${stderr}${payload.toString()}`.slice(-MAX_STDERR);
+    if (stream === Stream.status) status = `${status ?? ""}${payload.toString()}`.slice(-MAX_STDERR);
+  });
+  socket.on("error", (error) => (broken = messageOf(error)));
+  socket.on("close", () => {
+    clearInterval(pings);
+    if (channel.destroyed) return;
+    const why = status === undefined ? broken : faultIn(status);
+    if (why) cut = new Disrupted(`An exec connection to the sandbox's pod was dropped: ${why}.`);
+    channel.push(null);
+  });
+  return Object.assign(channel, { stderr: () => stderr, cut: () => cut });
+}
+
+/** Nothing, if the status is that of a process that ended. */
+function faultIn(status: string): string | undefined {
+  try {
+    const said = JSON.parse(status) as { status?: string; reason?: string; message?: string };
+    return said.status === "Success" || said.reason === "NonZeroExitCode"
+      ? undefined
+      : (said.message ?? status);
+  } catch {
+    return status;
+  }
+}
