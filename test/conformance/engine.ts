@@ -9,6 +9,8 @@ export function engineTarget(engine: () => Engine, image: Target["image"]): Targ
   return {
     image,
     canMount: true,
+    canLimitProcesses: true,
+    canDropInterface: true,
     start: (spec) => startSandbox(engine(), sandboxSpec(undefined, { image: IMAGES[image], ...spec })),
     remove: (id) => engine().docker.getContainer(id).remove({ force: true }),
   };

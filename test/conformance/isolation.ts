@@ -14,6 +14,7 @@ export function isolationCases(target: Target) {
   process.env.ONLY_ON_THE_HOST = "host-value";
   const tools = sharedTools(target, { memoryBytes: 256 * MIB, pids: 200, cpus: 0.5, env: { PASSED: "yes" } });
   const text = async (command) => (await tools.bash(command)).text;
+  const limit = (v2, v1) => text(`cd /sys/fs/cgroup; cat ${v2} 2>/dev/null || cat ${v1}; cd /workspace`);
 
   test("commands run as the owner, who has a name and a home", async () => {
     expect(await text("id -u; id -G; whoami; touch ~/file new && stat -c %u:%g new")).toBe(
@@ -33,17 +34,9 @@ export function isolationCases(target: Target) {
     await eventually(() => text(`test -e /proc/${pid} || echo reaped`)).toBe("reaped");
   });
 
-  test("memory, processes and CPU are limited", async () => {
-    const limit = (v2, v1) => text(`cd /sys/fs/cgroup; cat ${v2} 2>/dev/null || cat ${v1}; cd /workspace`);
+  test("memory and CPU are limited", async () => {
     expect(await limit("memory.max", "memory/memory.limit_in_bytes")).toBe(String(256 * MIB));
-    expect(await limit("pids.max", "pids/pids.max")).toBe("200");
     expect(await limit("cpu.max", "cpu/cpu.cfs_quota_us")).toMatch(/^50000( |$)/);
-  });
-
-  test("with no network there is only loopback, and no route", async () => {
-    expect(await text("grep -L down /sys/class/net/*/operstate; tail -n +2 /proc/net/route")).toBe(
-      "/sys/class/net/lo/operstate",
-    );
   });
 
   test("only named variables enter, and no socket is mounted", async () => {
@@ -71,6 +64,33 @@ export function isolationCases(target: Target) {
     expect((await bash("echo ok")).text).toBe("ok");
   });
 
+  test("removing the container ends a running call, and every later one, with the cause", async () => {
+    const { sandbox } = await ownTools(target);
+    const outcome = sandbox.exec(["sleep", "921"]).then(({ exitCode }) => `exit ${exitCode}`, messageOf);
+    await eventually(() => countProcesses(sandbox, "sleep 921")).toBe(1);
+    await target.remove(sandbox.id);
+    expect(await outcome).toMatch(/stopped or removed/);
+    expect(sandbox.lost.reason).toMatchObject({ status: "error" });
+    await expect(sandbox.exec(["true"])).rejects.toThrow(/stopped or removed/);
+  });
+
+  if (target.canDropInterface) {
+    test("with no network there is only loopback, and no route", async () => {
+      expect(await text("grep -L down /sys/class/net/*/operstate; tail -n +2 /proc/net/route")).toBe(
+        "/sys/class/net/lo/operstate",
+      );
+    });
+  }
+  if (target.canLimitProcesses) {
+    test("processes are limited", async () => {
+      expect(await limit("pids.max", "pids/pids.max")).toBe("200");
+    });
+    processLimitCases(target);
+  }
+  if (target.canMount) mountCases(target);
+}
+
+function processLimitCases(target: Target) {
   test("using up the process limit is named, and a timeout frees it", async () => {
     const { bash, sandbox } = await ownTools(target, { ...TIGHT, cpus: 1 });
     await Promise.all([sandbox.exec(["sleep", "0.5"]), sandbox.exec(["sleep", "0.5"])]);
@@ -85,18 +105,6 @@ export function isolationCases(target: Target) {
     await attempt("bomb() { bomb | bomb & }; bomb; wait");
     expect(await attempt("echo ok")).toMatch(/^ok$|process limit/);
   });
-
-  test("removing the container ends a running call, and every later one, with the cause", async () => {
-    const { sandbox } = await ownTools(target);
-    const outcome = sandbox.exec(["sleep", "921"]).then(({ exitCode }) => `exit ${exitCode}`, messageOf);
-    await eventually(() => countProcesses(sandbox, "sleep 921")).toBe(1);
-    await target.remove(sandbox.id);
-    expect(await outcome).toMatch(/stopped or removed/);
-    expect(sandbox.lost.reason).toMatchObject({ status: "error" });
-    await expect(sandbox.exec(["true"])).rejects.toThrow(/stopped or removed/);
-  });
-
-  if (target.canMount) mountCases(target);
 }
 
 function mountCases(target: Target) {

@@ -8,6 +8,10 @@ export interface Target {
   image: "debian" | "busybox";
   /** Whether a spec may have `mounts`. */
   canMount: boolean;
+  /** Whether a spec's `pids` is kept to. A pod has no such field, and no fork bomb is safe without one. */
+  canLimitProcesses: boolean;
+  /** Whether a closed network has no interface. A pod's is closed by a policy, which its own tests cover. */
+  canDropInterface: boolean;
   /** Starts a sandbox whose /workspace is empty and writable. The caller closes it. */
   start(spec?: Partial<SandboxSpec>): Promise<Sandbox>;
   /** Removes a sandbox behind its orchestrator's back. */

@@ -1,0 +1,73 @@
+import { execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { promisify } from "node:util";
+import { expect, onTestFinished } from "vitest";
+import { provided } from "../../../scripts/cluster/provided.js";
+import { HOME_LABEL } from "../../../src/backend/backend.js";
+import { parseSettings } from "../../../src/config/settings.js";
+import { Api } from "../../../src/kubernetes/api.js";
+import { kubernetesBackend } from "../../../src/kubernetes/backend.js";
+import { findCluster } from "../../../src/kubernetes/config.js";
+import { PATIENCE } from "../../../src/kubernetes/patience.js";
+import { packagePath } from "../../../src/package.js";
+import { homeId } from "../../../src/runs/home.js";
+import { sandboxSpec } from "../../support/sandbox.js";
+
+const { kubectl: admin, images, isPrivate } = provided();
+export { images, isPrivate };
+
+/** Small, so that several fit on a node. */
+export const SMALL = ["--cpus", "1", "--memory", "512m"];
+export const ON_CLUSTER = ["--backend", "kubernetes", "--image", images.debian, ...SMALL];
+
+/** As an administrator, which the code under test never is. */
+export async function kubectl(args: string[], stdin = "") {
+  const running = promisify(execFile)(admin[0], [...admin.slice(1), ...args]);
+  running.child.stdin?.end(stdin);
+  return (await running).stdout;
+}
+
+/** Each test file has a state folder of its own, so these are the file's. */
+export async function pods(selector = `${HOME_LABEL}=${homeId()}`): Promise<any[]> {
+  return JSON.parse(await kubectl(["get", "pods", "--selector", selector, "--output=json"])).items;
+}
+
+export async function expectNoPod(selector?: string) {
+  const names = async () => (await pods(selector)).map(({ metadata }) => metadata.name);
+  await expect.poll(names, { timeout: 120_000, interval: 1000 }).toEqual([]);
+}
+
+export function backendWith({ settings = {}, patience = {}, cluster = findCluster({}) } = {}) {
+  const api = new Api(cluster, { ...PATIENCE, ...patience });
+  return kubernetesBackend(
+    api,
+    parseSettings({ backend: "kubernetes", acceptOpenNetwork: true, ...settings }),
+  );
+}
+
+export const podSpec = (overrides = {}) =>
+  sandboxSpec(undefined, { image: images.busybox, cpus: 1, ...overrides });
+
+export function watching() {
+  const events: any[] = [];
+  return { events, signal: new AbortController().signal, emit: (event) => void events.push(event) };
+}
+
+/** A namespace for one test, where the shipped Role holds and no policy does. */
+export async function ownNamespace() {
+  const { namespace: main } = findCluster({});
+  const namespace = `${main}-${randomUUID().slice(0, 4)}`;
+  const there = (...args: string[]) => kubectl([...args, "--namespace", namespace]);
+  await there("create", "namespace", namespace);
+  onTestFinished(async () => void (await there("delete", "namespace", namespace, "--wait=false")));
+  await there("apply", "--filename", packagePath("deploy", "role.yaml"));
+  await there(
+    "create",
+    "rolebinding",
+    "test",
+    "--role=sandbox-agent",
+    `--serviceaccount=${main}:sandbox-agent`,
+  );
+  await there("wait", "--for=create", "--timeout=2m", "serviceaccount/default");
+  return { namespace, there };
+}
