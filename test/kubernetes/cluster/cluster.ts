@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { promisify } from "node:util";
-import { expect, onTestFinished } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
 import { provided } from "../../../scripts/cluster/provided.js";
 import { HOME_LABEL } from "../../../src/backend/backend.js";
 import { parseSettings } from "../../../src/config/settings.js";
@@ -34,7 +34,7 @@ export async function pods(selector = `${HOME_LABEL}=${homeId()}`): Promise<any[
 
 export async function expectNoPod(selector?: string) {
   const names = async () => (await pods(selector)).map(({ metadata }) => metadata.name);
-  await expect.poll(names, { timeout: 120_000, interval: 1000 }).toEqual([]);
+  await vi.waitFor(async () => expect(await names()).toEqual([]), { timeout: 120_000, interval: 1000 });
 }
 
 export function backendWith({ settings = {}, patience = {}, cluster = findCluster({}) } = {}) {
