@@ -48,7 +48,8 @@ export function planContainer(spec: SandboxSpec, { engine, self, homeId }: Host)
       Image: spec.image,
       Labels: { [RUN_LABEL]: spec.runId, [HOME_LABEL]: homeId },
       // Never the tools' user, so that no command can stop the lifeline, or keep it open.
-      User: user.uid === 0 ? "65534:65534" : "0:0",
+      // But an exec is given added capabilities only if the container's own user is root.
+      User: user.uid === 0 && !spec.capabilities ? "65534:65534" : "0:0",
       Entrypoint: ["sh", "-c", LIFELINE, "lifeline"],
       Cmd: [String(user.uid), String(user.gid), mounted ? "" : spec.root],
       WorkingDir: mounted ? "/" : spec.root,

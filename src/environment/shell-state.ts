@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { CALL_VARIABLE } from "../sandbox/lane.js";
+import { CALL_VARIABLE } from "../sandbox/lane-scripts.js";
 import { quote } from "../sandbox/quote.js";
 import type { Shell } from "../sandbox/shell.js";
 

@@ -2,8 +2,6 @@ import { armScript, callScript, type Invocation } from "./lane-scripts.js";
 import { MarkerSplitter, newMarker } from "./markers.js";
 import type { Channel } from "./sandbox.js";
 
-export { CALL_VARIABLE } from "./lane-scripts.js";
-
 /** Throttled output comes at about 5 MB a second. */
 const THROTTLE_BYTES = 256 * 1024;
 const THROTTLE_MS = 50;

@@ -13,10 +13,11 @@ const EACH_PROFILE = 'for _sa_f in /etc/profile.d/*.sh ~/.bashrc; do [ -r "$_sa_
 
 /**
  * Runs once. Nothing here has a terminal, so nothing may wait for a pager, an editor or a password.
- * It succeeds if there is a profile to load.
+ * Root cannot give files away here, so tar must not try. It succeeds if there is a profile to load.
  */
 export const DEFAULTS = `export PAGER=cat GIT_PAGER=cat MANPAGER=cat GIT_EDITOR=true EDITOR=true GIT_TERMINAL_PROMPT=0 TERM=dumb
 export DEBIAN_FRONTEND=noninteractive PYTHONUNBUFFERED=1 LANG="\${LANG:-C.UTF-8}"
+export TAR_OPTIONS="\${TAR_OPTIONS:---no-same-owner}"
 [ -w "$HOME" ] && [ "$HOME" != / ] || export HOME=${FALLBACK_HOME}
 ${EACH_PROFILE} exit 0; done; exit 1`;
 

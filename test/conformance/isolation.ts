@@ -1,5 +1,7 @@
 import { chownSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { pack } from "tar-stream";
 import { expect, test } from "vitest";
 import { messageOf } from "../../src/agent/errors.js";
 import { folder } from "../support/folders.js";
@@ -55,6 +57,15 @@ export function isolationCases(target: Target) {
     expect(await countProcesses(sandbox, "sleep 901")).toBe(0);
   });
 
+  test("root, who cannot give files away, can still unpack another user's archive", async () => {
+    const { bash, sandbox } = await ownTools(target, { user: { uid: 0, gid: 0 } });
+    const archive = pack();
+    archive.entry({ name: "a", uid: 7, gid: 7 }, "text");
+    archive.finalize();
+    await sandbox.exec(["tee", "a.tar"], { stdin: await buffer(archive) });
+    expect(await bash("tar -xf a.tar && stat -c %u a")).toEqual({ text: "0", isError: false });
+  });
+
   test("running out of memory kills the command, names the cause and leaves the sandbox usable", async () => {
     const { bash } = await ownTools(target, TIGHT);
     expect(await bash("dd if=/dev/zero of=/dev/null bs=200M count=1")).toEqual({
@@ -74,23 +85,24 @@ export function isolationCases(target: Target) {
     await expect(sandbox.exec(["true"])).rejects.toThrow(/stopped or removed/);
   });
 
-  if (target.canDropInterface) {
-    test("with no network there is only loopback, and no route", async () => {
-      expect(await text("grep -L down /sys/class/net/*/operstate; tail -n +2 /proc/net/route")).toBe(
-        "/sys/class/net/lo/operstate",
-      );
-    });
-  }
-  if (target.canLimitProcesses) {
-    test("processes are limited", async () => {
-      expect(await limit("pids.max", "pids/pids.max")).toBe("200");
-    });
-    processLimitCases(target);
-  }
+  if (target.canDropInterface) interfaceCases(text);
+  if (target.canLimitProcesses) processLimitCases(target, limit);
   if (target.canMount) mountCases(target);
 }
 
-function processLimitCases(target: Target) {
+function interfaceCases(text) {
+  test("with no network there is only loopback, and no route", async () => {
+    expect(await text("grep -L down /sys/class/net/*/operstate; tail -n +2 /proc/net/route")).toBe(
+      "/sys/class/net/lo/operstate",
+    );
+  });
+}
+
+function processLimitCases(target: Target, limit) {
+  test("processes are limited", async () => {
+    expect(await limit("pids.max", "pids/pids.max")).toBe("200");
+  });
+
   test("using up the process limit is named, and a timeout frees it", async () => {
     const { bash, sandbox } = await ownTools(target, { ...TIGHT, cpus: 1 });
     await Promise.all([sandbox.exec(["sleep", "0.5"]), sandbox.exec(["sleep", "0.5"])]);
