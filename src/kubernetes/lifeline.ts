@@ -2,6 +2,7 @@ import type { Channel } from "../sandbox/sandbox.js";
 import { pause } from "./api.js";
 
 const BEAT_MS = 10_000;
+const MAX_UNANSWERED = 2;
 const REOPEN_MS = 1000;
 
 /** Sends heartbeats until `signal` aborts. A connection that drops or falls silent is replaced. */
@@ -9,7 +10,10 @@ export async function holdLifeline(open: () => Promise<Channel>, signal: AbortSi
   for (;;) {
     const channel = await open();
     let unanswered = 0;
-    const beat = (): void => void (++unanswered > 2 ? channel.destroy() : channel.write("\n"));
+    const beat = (): void => {
+      if (++unanswered > MAX_UNANSWERED) channel.destroy();
+      else channel.write("\n");
+    };
     const timer = setInterval(beat, BEAT_MS);
     channel.on("data", () => (unanswered = 0)).on("end", () => channel.destroy());
     beat();

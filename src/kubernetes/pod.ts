@@ -10,7 +10,7 @@ import { type Api, isRefusal, pause } from "./api.js";
 import { openExec, type Process } from "./exec.js";
 import { holdLifeline } from "./lifeline.js";
 import { backOff } from "./patience.js";
-import { HEARTBEAT, KEEPER } from "./spec.js";
+import { HEARTBEAT, KEEPER, type Plain } from "./spec.js";
 import { standingOf } from "./status.js";
 
 const MAX_STARTS = 3;
@@ -93,9 +93,9 @@ export class Pod {
     for (const channel of this.channels) channel.destroy();
   }
 
-  private async create(plan: V1Pod, { signal, emit }: Watch): Promise<void> {
+  private async create(plan: Plain<V1Pod>, { signal, emit }: Watch): Promise<void> {
     const { api, name } = this;
-    const body = { ...plan, metadata: { ...plan.metadata, name } };
+    const body = { ...plan, metadata: { name, labels: plan.metadata?.labels } };
     const until = Date.now() + api.patience.room;
     for (let tries = 1; ; tries++) {
       try {

@@ -43,6 +43,9 @@ ${addAccount(SEED)}
 shift 2
 for folder; do mkdir folder-$#; [ -d "$folder" ] && cp -a "$folder/." folder-$#; chmod u+rwx folder-$#; shift; done`;
 
+/** The client declares as classes what is only ever JSON. */
+export type Plain<Model> = Pick<Model, keyof Model>;
+
 export interface Placement extends Pick<Settings, "pullSecret" | "nodeSelector" | "runtime" | "timeout"> {
   homeId: string;
   /** A stock Debian, for its perl. */
@@ -109,7 +112,7 @@ export function planProbe(runId: string, reach: Reach, placement: Placement): V1
   return pod(runId, reach, placement, { containers: [keeper(placement.relayImage, 64 * MIB)] });
 }
 
-function pod(runId: string, reach: Reach, placement: Placement, parts: V1PodSpec): V1Pod {
+function pod(runId: string, reach: Reach, placement: Placement, parts: Plain<V1PodSpec>): V1Pod {
   return {
     apiVersion: "v1",
     kind: "Pod",
@@ -132,10 +135,8 @@ function pod(runId: string, reach: Reach, placement: Placement, parts: V1PodSpec
 }
 
 function keeper(image: string, memoryBytes: number): V1Container {
-  const base = container(KEEPER, image, NOBODY, sh(KEEP));
   return {
-    ...base,
-    securityContext: { ...base.securityContext, readOnlyRootFilesystem: true },
+    ...container(KEEPER, image, NOBODY, sh(KEEP)),
     resources: {
       requests: { cpu: "10m", memory: "16Mi" },
       limits: { cpu: "1", memory: String(memoryBytes) },
@@ -143,7 +144,7 @@ function keeper(image: string, memoryBytes: number): V1Container {
   };
 }
 
-function container(name: string, image: string, { uid, gid }: User, argv: string[]): V1Container {
+function container(name: string, image: string, { uid, gid }: User, argv: string[]): Plain<V1Container> {
   return {
     name,
     image,
@@ -157,6 +158,7 @@ function container(name: string, image: string, { uid, gid }: User, argv: string
       runAsNonRoot: uid !== 0,
       allowPrivilegeEscalation: false,
       capabilities: { drop: ["ALL"] },
+      readOnlyRootFilesystem: name !== SANDBOX,
     },
   };
 }

@@ -59,7 +59,9 @@ export async function ownNamespace() {
   const namespace = `${main}-${randomUUID().slice(0, 4)}`;
   const there = (...args: string[]) => kubectl([...args, "--namespace", namespace]);
   await there("create", "namespace", namespace);
-  onTestFinished(async () => void (await there("delete", "namespace", namespace, "--wait=false")));
+  onTestFinished(async () => {
+    await there("delete", "namespace", namespace, "--wait=false");
+  });
   await there("apply", "--filename", packagePath("deploy", "role.yaml"));
   await there(
     "create",

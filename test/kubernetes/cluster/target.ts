@@ -12,6 +12,8 @@ export function podTarget(image: Target["image"]): Target {
     canLimitProcesses: false,
     canDropInterface: false,
     start: (spec) => backend.start(podSpec({ image: images[image], ...spec }), watching()),
-    remove: async (id) => void (await kubectl(["delete", "pod", id])),
+    async remove(id) {
+      await kubectl(["delete", "pod", id]);
+    },
   };
 }
