@@ -26,7 +26,9 @@ export async function originOf(
   secretPaths: readonly string[],
   signal: AbortSignal,
 ): Promise<Origin> {
-  const hidden = secretPaths.flatMap((path) => within(dir, path) || []);
+  const hidden = secretPaths
+    .filter((path) => path.startsWith(dir))
+    .flatMap((path) => within(dir, path) || []);
   const isBare = ["HEAD", "objects", "refs"].every((name) => existsSync(join(dir, name)));
   if (ref === undefined && !isBare) {
     const commit = isRepository(dir) ? await commitOf(dir, "HEAD", signal) : undefined;
