@@ -10,6 +10,7 @@ import { resolveVariables } from "../config/variables.js";
 import { conduct } from "../workflows/lifecycle.js";
 import type { Session } from "../workflows/session.js";
 import { openStation, type Station } from "../workflows/station.js";
+import { checkpointedOnDemand } from "./checkpoints.js";
 import { Clock } from "./clock.js";
 import { withoutCredentials } from "./projects/git.js";
 import { forgetFuture } from "./projects/future.js";
@@ -83,7 +84,8 @@ export class Trial {
         repo: project.kind === "repo" ? withoutCredentials(project.repo) : supply.image,
       },
       async (session) => {
-        const station = await this.seal(session.parts.station);
+        const sealed = await this.seal(session.parts.station);
+        const station = { ...sealed, workspace: checkpointedOnDemand(sealed.workspace) };
         session.parts.station = station;
         this.demandPatch(station);
         const [acted] = await Promise.allSettled([this.act(session)]);
@@ -145,8 +147,6 @@ export class Trial {
     } catch (error) {
       if (!(error instanceof PatchRejected)) throw error;
       throw new RunError("error", `The task's solution does not apply: ${messageOf(error)}`);
-    } finally {
-      workspace.afterTools(1);
     }
   }
 
