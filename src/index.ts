@@ -1,8 +1,9 @@
 import type { RunEvent, RunResult } from "./agent/events.js";
-import { endingOf, resultOf } from "./agent/result.js";
+import { endingOf } from "./agent/result.js";
 import { parseSettings, type SettingsInput } from "./config/settings.js";
 import { checkedTask, projectFolder } from "./config/task.js";
 import type { Tool } from "./tools/tool.js";
+import { unstarted } from "./workflows/plan.js";
 import { runTask } from "./workflows/run.js";
 
 export { z } from "zod";
@@ -31,9 +32,7 @@ export async function run(options: RunOptions): Promise<RunResult> {
   try {
     checked = { task: checkedTask(task), settings: parseSettings(settings), repo: await projectFolder(repo) };
   } catch (error) {
-    const result = resultOf(endingOf(error));
-    onEvent?.(result);
-    return result;
+    return unstarted(endingOf(error), onEvent);
   }
   return runTask({ ...checked, tools, signal, onEvent, ask });
 }

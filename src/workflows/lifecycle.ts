@@ -1,56 +1,19 @@
 import { join } from "node:path";
 import { messageOf, RunError } from "../agent/errors.js";
-import { type Emit, EVENTS_VERSION, type RunResult } from "../agent/events.js";
+import { EVENTS_VERSION, type RunResult } from "../agent/events.js";
 import { Budget } from "../agent/limits.js";
-import type { Model } from "../agent/model.js";
-import { Redactor } from "../agent/redactor.js";
 import { type Ending, ending, endingOf, resultOf } from "../agent/result.js";
-import { checkToolNames } from "../agent/toolbox.js";
-import type { Backend } from "../backend/backend.js";
 import { reportedNetwork } from "../backend/reach.js";
-import type { Settings } from "../config/settings.js";
-import { resolveVariables } from "../config/variables.js";
 import { debug } from "../log.js";
-import { outputFile } from "../runs/output-file.js";
 import { Recorder } from "../runs/recorder.js";
 import { storeSettings } from "../runs/settings.js";
-import { newRunId, runsDir, type StoredRun } from "../runs/store.js";
-import { BUILTIN_TOOLS } from "../tools/index.js";
-import type { Tool } from "../tools/tool.js";
-import type { Source } from "../workspace/workspace.js";
-import { type Ask, approvalGate, hostApproval } from "./approval.js";
-import { connectBackend } from "./backend.js";
-import { modelFor } from "./model.js";
+import { newRunId, runsDir } from "../runs/store.js";
+import { approvalGate, hostApproval } from "./approval.js";
+import { prepare, type Ready, type RunPlan, unstarted } from "./plan.js";
 import { Session } from "./session.js";
 import { openStation, type Station } from "./station.js";
 
-export interface RunPlan {
-  workflow: "run" | "chat" | "fix" | "eval";
-  settings: Settings;
-  /** A real path; for a project that is in the image, whatever names it. */
-  repo: string;
-  /** The run's title. The workflow itself says it to the model. */
-  task: string;
-  signal?: AbortSignal;
-  onEvent?: Emit;
-  tools?: readonly Tool[];
-  /** Without it, whatever needs approval is refused. */
-  ask?: Ask;
-  /** By default `repo`, or a copy of it if the settings say so. */
-  source?: Source;
-  /** The run's folder, if not a new one in the state folder. */
-  dir?: string;
-  /** The run to go on with. */
-  resume?: StoredRun;
-  /** One that several runs share. */
-  backend?: Backend;
-  /** In place of the model that the settings name. */
-  model?: Model;
-  /** The work may need no model, so one that cannot be set up is an error only when it is called. */
-  modelOptional?: boolean;
-  /** Has the last word on the result of a run that began, once its sandbox is gone. */
-  conclude?(result: RunResult, dir: string): Promise<RunResult>;
-}
+export type { RunPlan };
 
 /**
  * Opens a session, does `work` in it and clears up. `work` gives the summary, or throws a `RunError`.
@@ -76,9 +39,7 @@ export async function conduct(
     if (!plan.dir) await storeSettings(dir, plan.settings);
   } catch (error) {
     recorder?.close();
-    const result = resultOf(endingAfter(error, signal), { duration_ms: elapsed() });
-    listener(result);
-    return result;
+    return unstarted(endingAfter(error, signal), listener);
   }
 
   const { history } = recorder;
@@ -106,41 +67,6 @@ export async function conduct(
   recorder.emit(result);
   recorder.close();
   return result;
-}
-
-interface Ready {
-  settings: Settings;
-  env: Record<string, string>;
-  redactor: Redactor;
-  writePatch: ((patch: Uint8Array) => Promise<void>) | undefined;
-  model: Promise<Model>;
-  modelId: string;
-  backend: Backend;
-}
-
-/** All that can be found wrong before anything starts. */
-async function prepare(plan: RunPlan): Promise<Ready> {
-  let { settings } = plan;
-  if (settings.mcpConfig.length > 0) {
-    settings = await (await import("../mcp/config.js")).withMcpFiles(settings, plan.repo);
-  }
-  checkToolNames([...BUILTIN_TOOLS, ...(plan.tools ?? [])]);
-  const { env, secrets } = resolveVariables(settings, process.env);
-  const writePatch = settings.patch === undefined ? undefined : await outputFile(settings.patch, "--patch");
-  const model = Promise.resolve(plan.model ?? modelFor(settings, plan.repo));
-  const [named, connected] = await Promise.allSettled([model, plan.backend ?? connectBackend(settings)]);
-  if (named.status === "rejected" && !plan.modelOptional) throw named.reason;
-  if (connected.status === "rejected") throw connected.reason;
-  const modelId = named.status === "fulfilled" ? named.value.id : (settings.model ?? "none");
-  return {
-    settings,
-    env,
-    redactor: new Redactor(secrets),
-    writePatch,
-    model,
-    modelId,
-    backend: connected.value,
-  };
 }
 
 async function perform(
@@ -173,11 +99,12 @@ async function perform(
   const late = (): void => setUp.abort(budget.signal.reason);
   budget.signal.addEventListener("abort", late);
   const watch = { emit, signal: AbortSignal.any([signal, setUp.signal]) };
+  const over = new AbortController();
   let station: Station | undefined;
   let session: Session | undefined;
   let end: Ending;
   try {
-    const askHost = hostApproval(settings.approve, plan.ask, signal);
+    const askHost = hostApproval(settings.approve, plan.ask, AbortSignal.any([signal, over.signal]));
     const soleSandbox = workflow !== "fix";
     station = await openStation({
       ...watch,
@@ -218,6 +145,7 @@ async function perform(
     end = endingAfter(error, watch.signal);
   }
   budget.close();
+  over.abort();
   if (!station) return [end, {}];
 
   let facts: Partial<RunResult> = {};
