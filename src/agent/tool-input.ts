@@ -1,13 +1,19 @@
 import type { z } from "zod";
+import { messageOf } from "./errors.js";
 
 export type Parsed = { ok: true; input: unknown } | { ok: false; problems: string };
 
 /** Validates a call's input, first mending what has only one reading: `"160"` for 160, null for nothing. */
 export function parseInput(schema: z.ZodType, input: unknown): Parsed {
-  let result = schema.safeParse(input);
-  if (!result.success && isRecord(input)) result = schema.safeParse(coerce(input, result.error.issues));
-  if (result.success) return { ok: true, input: result.data };
-  return { ok: false, problems: result.error.issues.map((issue) => describe(issue, input)).join("\n") };
+  try {
+    let result = schema.safeParse(input);
+    if (!result.success && isRecord(input)) result = schema.safeParse(coerce(input, result.error.issues));
+    if (result.success) return { ok: true, input: result.data };
+    return { ok: false, problems: result.error.issues.map((issue) => describe(issue, input)).join("\n") };
+  } catch (error) {
+    // From a custom tool's own transform, such as `new URL`.
+    return { ok: false, problems: `- ${messageOf(error)}` };
+  }
 }
 
 function coerce(input: Record<string, unknown>, issues: readonly z.core.$ZodIssue[]): unknown {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { ToolCall } from "./conversation.js";
+import { type ToolCall, toolResultSchema } from "./conversation.js";
 import { messageOf, RunError } from "./errors.js";
 import type { ToolSpec } from "./model.js";
 import type { AgentTool, CallContext, ToolOutput } from "./tool.js";
@@ -18,6 +18,14 @@ export interface Toolbox {
   /** Rejects only when the run must end. Every other failure is an outcome for the model to correct. */
   dispatch(call: ToolCall, context: CallContext): Promise<Outcome>;
 }
+
+/** A custom tool may be plain JavaScript, and a value of the wrong type would spoil the journal and every request. */
+const outputSchema = z.object({
+  text: z.string(),
+  isError: z.coerce.boolean().optional(),
+  image: toolResultSchema.shape.image,
+  diff: z.string().optional(),
+});
 
 export function checkToolNames(tools: readonly { name: string }[]): void {
   const seen = new Set<string>();
@@ -41,15 +49,21 @@ export function createToolbox<Env>(tools: readonly AgentTool<Env>[], env: Env, g
         return invalid(`There is no tool "${call.name}". Use one of: ${[...byName.keys()].join(", ")}.`);
       const parsed = parseInput(tool.schema, call.input);
       if (!parsed.ok) return invalid(`Invalid input for ${tool.name}:\n${parsed.problems}`);
-      const refusal = tool.readOnly ? undefined : await gate?.(tool.name, parsed.input, context.signal);
-      if (refusal) return { text: refusal, isError: true };
+      const { signal } = context;
+      if (gate && !tool.readOnly) {
+        const refusal = await untilAborted(gate(tool.name, parsed.input, signal), signal);
+        signal.throwIfAborted();
+        if (refusal) return { text: refusal, isError: true };
+      }
       try {
-        const output = await untilAborted(tool.run(parsed.input, { ...env, ...context }), context.signal);
-        return typeof output === "string"
-          ? { text: output }
-          : { ...output, text: z.string().parse(output.text) };
+        const output = await untilAborted(tool.run(parsed.input, { ...env, ...context }), signal);
+        const checked = outputSchema.safeParse(typeof output === "string" ? { text: output } : output);
+        if (checked.success) return checked.data;
+        throw new Error(
+          `${tool.name} ran, but its code is wrong: it must return a string or { text, isError }.`,
+        );
       } catch (error) {
-        context.signal.throwIfAborted();
+        signal.throwIfAborted();
         return { text: messageOf(error), isError: true };
       }
     },
@@ -67,7 +81,7 @@ function invalid(text: string): Outcome {
 
 const CLEAN_UP_MS = 5000;
 
-/** A tool gets a moment to clean up after an abort, but one that ignores its signal cannot hold the run. */
+/** A tool or a gate gets a moment to clean up after an abort, but one that ignores its signal cannot hold the run. */
 function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
     let timer: NodeJS.Timeout | undefined;

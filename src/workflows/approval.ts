@@ -24,8 +24,8 @@ export function approvalGate(
     if (!ask) {
       return `This call was not run: it ${why}, so it needs the user's approval, and there is no terminal to ask on. Do without it, or tell the user, who can allow it with --approve never.`;
     }
-    if (await ask(`This ${name} call ${why}:\n${clip(described(input), 4000)}\nAllow it?`, signal))
-      return undefined;
+    const question = `This ${name} call ${why}:\n${clip(described(input), 4000)}\nAllow it?`;
+    if (await approves(ask, question, signal)) return undefined;
     signal.throwIfAborted();
     return `This call was not run: it ${why}, and the user did not approve it. Do not try another way to the same end.`;
   };
@@ -39,7 +39,17 @@ export function hostApproval(
 ): ((host: string) => Promise<boolean>) | undefined {
   if (!ask || mode === "never") return undefined;
   return (host) =>
-    ask(`The sandbox wants to reach ${host}, which is not on the list. Allow it for this run?`, signal);
+    approves(
+      ask,
+      `The sandbox wants to reach ${host}, which is not on the list. Allow it for this run?`,
+      signal,
+    );
+}
+
+/** A caller in plain JavaScript may hand back what was typed, and "no" is truthy. */
+async function approves(ask: Ask, question: string, signal: AbortSignal): Promise<boolean> {
+  const answer: unknown = await ask(question, signal);
+  return answer === true;
 }
 
 function described(input: unknown): string {

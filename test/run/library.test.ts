@@ -91,3 +91,8 @@ test("no request holds more images than the API takes, however many the tools re
   const images = server.requests.map((request) => JSON.stringify(request).split('"type":"image"').length - 1);
   expect(images).toEqual([0, 60, 0, 0, 1]);
 });
+
+test("only `true` from `ask` approves, so a typed answer that is passed straight back does not", async () => {
+  const { result } = await library([bash("rm -rf *"), say("Done.")], { ask: async () => "no" });
+  expect(result).toMatchObject({ status: "completed", changed_files: [] });
+});
