@@ -1,7 +1,17 @@
 import type { RunEvent } from "./events.js";
 
 /** Fields that hold no prose, and that would break if a secret happened to match part of them. */
-const STRUCTURAL = new Set(["type", "id", "run_id", "status", "stop_reason", "signature", "base64", "block"]);
+const STRUCTURAL = new Set([
+  "type",
+  "id",
+  "run_id",
+  "status",
+  "repo",
+  "stop_reason",
+  "signature",
+  "base64",
+  "block",
+]);
 
 export interface RedactingStream {
   /** Returns what is safe to pass on, holding back an ending that may be the start of a secret. */

@@ -32,3 +32,11 @@ test("a secret is found when quoted, encoded for a URL, or numbered line by line
     expect(redactor.text(form)).not.toMatch(/first|second/);
   }
 });
+
+test("a password that is also the project's name leaves the path by which its run is found", () => {
+  const started: any = { type: "run_started", repo: "/home/me/shopapp", task: "Log in with shopapp" };
+  expect(new Redactor({ PASSWORD: "shopapp" }).event(started)).toMatchObject({
+    repo: "/home/me/shopapp",
+    task: "Log in with [secret PASSWORD]",
+  });
+});
