@@ -1,8 +1,9 @@
 // A courtesy, not a guard: these patterns catch honest slips. The container is the boundary.
 
 const HEREDOC = /<<-?\s*['"]?(\w+)['"]?([^\n]*)\n[^]*?\n\s*\1(?=\n|$)/g;
-const QUOTED = /"([^"]*)"|'([^']*)'/g;
-const PREFIX = /^(?:(?:sudo|env|command|time|exec|then|do|else|npx|python3? -m|\w+=\S*) )*/;
+const QUOTED_OR_COMMENT = /"([^"]*)"|'([^']*)'|(?<!\S)#.*/g;
+const PREFIX =
+  /^(?:(?:sudo|env|command|time|timeout \S+|nohup|exec|if|then|else|until|while|do|[{!]|npx|python3? -m|\w+=\S*) )*/;
 const GIT = String.raw`^git (?:-[Cc] \S+ |--\S+ )*`;
 
 const PATTERNS: [RegExp, string][] = [
@@ -20,15 +21,19 @@ const PATTERNS: [RegExp, string][] = [
 
 /** Why a command should be put to the user first, if it should. `atRoot` says whether it starts in `root`. */
 export function riskOf(command: string, root: string, atRoot: boolean): string | undefined {
-  // Prose in quotes or a here-document is not a command.
+  // Prose in quotes, a comment or a here-document is not a command.
   const code = command
     .replace(HEREDOC, "$2")
-    .replace(QUOTED, (_, a = "", b = "") => `${a}${b}`.replace(/[\s;&|()]/g, "_"));
+    .replaceAll("\\\n", " ")
+    .replace(QUOTED_OR_COMMENT, (_, a = "", b = "") => `${a}${b}`.replace(/[\s;&|()`]/g, "_"));
   let here = atRoot;
-  for (const part of code.split(/[;&|\n()]/)) {
+  const outside: boolean[] = [];
+  for (const part of code.split(/([;&|\n()`])/)) {
+    if (part === "(") outside.push(here);
+    if (part === ")") here = outside.pop() ?? here;
     const line = part.trim().replace(/\s+/g, " ").replace(PREFIX, "");
     const [program, ...args] = line.split(" ");
-    if (program === "cd") here = isWorkspace(args[0] ?? "~", root, here);
+    if (program === "cd" || program === "pushd") here = isWorkspace(args[0] ?? "~", root, here);
     if (args.includes("--dry-run")) continue;
     const wipes =
       program === "rm"

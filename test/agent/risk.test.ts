@@ -25,6 +25,12 @@ test.each([
   "cargo publish",
   "python3 -m twine upload dist/*",
   "docker push me/image",
+  "timeout 60 git push origin main",
+  "if git push; then echo ok; fi",
+  "npm test && { git push; }",
+  "git -C sub \\\n  push",
+  "# Don't forget the tags\ngit push --tags\necho 'ok'",
+  "(cd build && make); rm -rf *",
 ])("asks before %s", (command) => {
   expect(riskOf(command, "/workspace", true)).toBeTypeOf("string");
 });
@@ -43,6 +49,9 @@ test.each([
   "git clean -ndx",
   "git clean -fd --exclude=a",
   "git stash push",
+  "rm -rf `find . -name __pycache__`",
+  "rm -rf build # and not .",
+  "pushd build && rm -rf *",
   "git log --grep push",
   "npm publish --dry-run",
   "npm run publish-docs",
