@@ -19,12 +19,17 @@ export function windowOf(agent: Agent): number {
   return agent.window ?? DEFAULT_WINDOW;
 }
 
+export async function learnWindow(agent: Agent, signal: AbortSignal): Promise<void> {
+  agent.window ??= await agent.model.contextWindow(signal);
+}
+
 /** Replaces the older turns with a summary. Returns false if there is nothing left to replace. */
 export async function compact(agent: Agent, signal: AbortSignal): Promise<boolean> {
   const { history } = agent;
   const tokens_before = estimateRequest(history);
   if (history.messages.length < 2) return false;
 
+  await learnWindow(agent, signal);
   const window = windowOf(agent);
   const share = (fraction: number, most: number): number =>
     Math.floor(Math.min(window * fraction, most) * CHARS_PER_TOKEN);
@@ -68,7 +73,7 @@ async function summarise(agent: Agent, transcript: string, signal: AbortSignal):
   try {
     return await agent.model.reply(
       { system: SUMMARISER, tools: [], messages: [{ role: "user", content: [{ type: "text", text }] }] },
-      { signal, onProgress: () => {} },
+      { signal, onProgress: () => {}, onAbandoned: (bill) => agent.emit({ type: "abandoned", ...bill }) },
     );
   } catch (error) {
     signal.throwIfAborted();

@@ -1,5 +1,5 @@
 import type { Agent } from "./agent.js";
-import { compact, windowOf } from "./compaction.js";
+import { compact, learnWindow, windowOf } from "./compaction.js";
 import { PromptTooLong, RunError } from "./errors.js";
 import type { Budget } from "./limits.js";
 import type { ModelProgress, Reply } from "./model.js";
@@ -23,7 +23,7 @@ export async function askWithinWindow(agent: Agent, budget: Budget, signal: Abor
   for (let overflows = 0; overflows < MAX_OVERFLOWS; overflows++) {
     checkLimits();
     // Not before the first turn: there is nothing to compact, and the question would delay it.
-    if (history.turns > 0) agent.window ??= await agent.model.contextWindow(signal);
+    if (history.turns > 0) await learnWindow(agent, signal);
     const load = Math.max(estimateRequest(history) / windowOf(agent), imageLoad(history.messages));
     if (overflows > 0 || load > FULL) {
       const compacted = await compact(agent, signal);
@@ -33,6 +33,8 @@ export async function askWithinWindow(agent: Agent, budget: Budget, signal: Abor
     let stated: number | undefined;
     try {
       const reply = await ask(agent, signal);
+      // This reply's results are clipped to it.
+      await learnWindow(agent, signal);
       if (reply.stop_reason !== "model_context_window_exceeded") return reply;
     } catch (error) {
       if (!(error instanceof PromptTooLong)) throw error;
@@ -59,7 +61,11 @@ async function ask({ model, history, emit, redactor }: Agent, signal: AbortSigna
     emit(progress);
   };
   const request = { system: "", tools: [], ...history.prompt, messages: history.messages };
-  const reply = await model.reply(request, { signal, onProgress });
+  const reply = await model.reply(request, {
+    signal,
+    onProgress,
+    onAbandoned: (bill) => emit({ type: "abandoned", ...bill }),
+  });
   for (const type of ["thinking_delta", "text_delta"] as const) {
     const text = streams[type].end();
     if (text) emit({ type, text });

@@ -64,6 +64,8 @@ export const eventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("turn_started"), turn: z.number() }),
   ...modelProgressSchemas,
   replySchema.extend({ type: z.literal("reply"), turn: z.number() }),
+  // What was billed for a reply that never came whole, because it failed for good or was interrupted.
+  z.object({ type: z.literal("abandoned"), usage: usageSchema, cost_usd: z.number().nullable() }),
   z.object({ type: z.literal("tool_started"), id: z.string(), name: z.string(), input: z.unknown() }),
   z.object({ type: z.literal("tool_output"), id: z.string(), text: z.string() }),
   toolResultSchema.extend({

@@ -52,6 +52,9 @@ export class History {
         this.running = undefined;
         this.addReply(event);
         break;
+      case "abandoned":
+        this.spend(event);
+        break;
       case "tool_started":
         this.running = event.id;
         break;

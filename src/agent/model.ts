@@ -49,6 +49,8 @@ export interface ModelRequest {
 export interface ReplyOptions {
   signal: AbortSignal;
   onProgress(progress: ModelProgress): void;
+  /** Called before `reply` throws, if tries that gave no whole reply were billed. */
+  onAbandoned?(bill: Pick<Reply, "usage" | "cost_usd">): void;
 }
 
 export interface Model {

@@ -53,7 +53,7 @@ export function openaiAdapter(settings: ModelSettings): Adapter {
 
     adapt(message) {
       if (dialect.usage && message.includes("stream_options")) dialect.usage = false;
-      else if (dialect.images && /image|multimodal|vision/i.test(message)) dialect.images = false;
+      else if (dialect.images && /image|multimodal|\bvision/i.test(message)) dialect.images = false;
       else return false;
       return true;
     },

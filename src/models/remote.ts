@@ -31,14 +31,29 @@ export function remoteModel(settings: ModelSettings, loading: Promise<Adapter>):
     .catch(() => {});
 
   async function reply(request: ModelRequest, options: ReplyOptions): Promise<Reply> {
+    const bill = { usage: NO_USAGE };
+    try {
+      return await retrying(request, options, bill);
+    } catch (error) {
+      const { usage } = bill;
+      if (Object.values(usage).some(Boolean))
+        options.onAbandoned?.({ usage, cost_usd: await priceOf(settings.model, usage) });
+      throw error;
+    }
+  }
+
+  async function retrying(
+    request: ModelRequest,
+    options: ReplyOptions,
+    bill: Pick<Reply, "usage">,
+  ): Promise<Reply> {
     const { signal } = options;
     const adapter = await loading;
-    let usage = NO_USAGE;
     for (let tries = 1; ; tries++) {
       const draft: Draft = { content: [], usage: NO_USAGE };
       const error = await tryOnce(adapter, request, draft, options);
+      const usage = (bill.usage = addUsage(bill.usage, draft.usage));
       signal.throwIfAborted();
-      usage = addUsage(usage, draft.usage);
       const { stop_reason, stop_details, context_tokens } = draft;
       reached ||= draft.headers !== undefined;
       if (stop_reason) {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { call, httpError, say } from "../support/messages-server.js";
 import { bash, scene } from "../support/run.js";
@@ -83,4 +84,13 @@ test("a task that can never fit ends the run rather than looping", async () => {
     summary: expect.stringContaining("does not fit"),
   });
   expect(server.rejections.length).toBeLessThan(5);
+});
+
+test("the first turn's results fit the stated window too", async () => {
+  const { json } = await scene([() => sleep(500, bash("seq 50000")), say("Done.")], {
+    contextWindow: 16_000,
+  });
+  const { of } = await json(["run", TASK]);
+  expect(of("tool_result")[0].text.length).toBeLessThan(8100);
+  expect(of("compacted")).toEqual([]);
 });

@@ -5,7 +5,7 @@ import { packagePath } from "../../src/package.js";
 import { runsDir } from "../../src/runs/store.js";
 import { cli } from "../support/cli.js";
 import { folder } from "../support/folders.js";
-import { calls, httpError, say, toolResults } from "../support/messages-server.js";
+import { calls, errorEvent, httpError, say, toolResults, withUsage } from "../support/messages-server.js";
 import { bash, expectNoContainer, lastSaid, scene } from "../support/run.js";
 
 const journalOf = (id) => join(runsDir(), id, "journal.jsonl");
@@ -128,4 +128,13 @@ test("a replay goes on from the turn that it reached", async () => {
     status: "completed",
     turns: 5,
   });
+});
+
+test("what a reply that never came whole was billed for is counted, and stays counted", async () => {
+  const broken = errorEvent(withUsage(say("Half"), { input_tokens: 500_000 }), "invalid_request_error");
+  const { json } = await scene([broken, say("Done.")]);
+  const { result } = await json(["run", "Go"]);
+  expect(result).toMatchObject({ status: "error", turns: 0, usage: { input_tokens: 500_000 } });
+  expect(result.cost_usd).toBeCloseTo(2, 1);
+  expect((await json(["resume"])).result.cost_usd).toBeGreaterThan(result.cost_usd);
 });
