@@ -6,6 +6,7 @@ import { defused, visible } from "./render/safe.js";
 import type { Screen } from "./render/screen.js";
 
 const CTRL_C = "\x03";
+const CTRL_Z = "\x1a";
 const DRAIN_MS = 50;
 const MAX_TYPED_AHEAD = 2 ** 20;
 /** Whoever walked away should come back to finished work, not to a question. */
@@ -82,6 +83,8 @@ export class Terminal {
     signal.addEventListener("abort", close);
     const line = new Promise<Line>((resolve) => {
       editor.on("line", resolve).on("close", () => resolve(ENDED));
+      // Left to itself, the editor would stay paused for good once the process is continued.
+      editor.on("SIGTSTP", () => editor.prompt(true));
       editor.on("SIGINT", () => {
         if (editor.line === "" || !history) resolve(CANCELLED);
         else for (const name of ["e", "u"]) editor.write(null, { ctrl: true, name });
@@ -108,6 +111,7 @@ export class Terminal {
 
   readonly #onData = (chunk: string): void => {
     const keys = this.#paste.push(chunk);
+    if (keys.includes(CTRL_Z) && process.platform !== "win32") this.#suspend();
     if (this.#editor) this.#editor.write(keys);
     else if (keys.includes(CTRL_C)) {
       this.#typedAhead = "";
@@ -116,6 +120,13 @@ export class Terminal {
       this.#typedAhead = (this.#typedAhead + keys).replace(/[\r\n]+(?=[^\r\n])/g, BREAK);
     }
   };
+
+  /** Stops the whole job, as the terminal would have, and returns when the shell continues it. */
+  #suspend(): void {
+    this.#setRaw(false);
+    process.kill(0, "SIGTSTP");
+    this.#setRaw(true);
+  }
 
   readonly #restore = (): void => this.#setRaw(false);
 

@@ -1,6 +1,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
+import { holderOf } from "../../src/runs/lock.js";
+import { findRun, RUN_LOCK } from "../../src/runs/store.js";
 import { httpError, say, stall, toolResults } from "../support/messages-server.js";
 import { bash, lastSaid, scene } from "../support/run.js";
 import { inTerminal } from "../support/terminal.js";
@@ -109,4 +112,15 @@ test("with no terminal, it says what to use instead", async () => {
     code: 2,
     stderr: expect.stringContaining("needs a terminal"),
   });
+});
+
+test("the prompt still takes keys after Ctrl-Z and fg", async () => {
+  const { terminal, send, repo } = await chatting([say("Back.")]);
+  const { pid } = holderOf(join((await findRun(undefined, repo)).dir, RUN_LOCK))!;
+  // With no shell above it the process is not really stopped, but it is continued as it would be.
+  terminal.type("half\x1a way");
+  await terminal.sees("way");
+  process.kill(pid, "SIGCONT");
+  await sleep(500);
+  await send("", "Back.");
 });
