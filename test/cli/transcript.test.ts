@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { Screen } from "../../src/cli/render/screen.js";
+import { Transcript } from "../../src/cli/render/transcript.js";
 import { finished, rendered, reply, result, started } from "./screen.js";
 
 const delta = (text) => ({ type: "text_delta", text });
@@ -112,4 +113,40 @@ test("the waiting indicator is drawn under lasting lines, then erased", () => {
   screen.print("kept");
   screen.rest();
   expect(written).toMatch(/^kept\n.*partial\n. Waiting.*\n\r\x1b\[2A\x1b\[J$/);
+});
+
+test("a question that is still open does not hide how the run ended", () => {
+  let written = "";
+  const screen = new Screen({ isTTY: true, write: (text) => (written += text) }, {});
+  const transcript = new Transcript(screen);
+  screen.suspend();
+  for (const event of [reply({ type: "text", text: "All done." }), result({})]) transcript.show(event as any);
+  expect(written).toMatch(/All done\.[^]*Completed/);
+});
+
+test("a refused connection is told once, and leaves the exit code as the call's ending", () => {
+  const reason = "The connection to a.example was refused: it is not on the list.";
+  const text = rendered([
+    started("bash", { command: "make" }),
+    { type: "network", host: "a.example", port: 443, allowed: false, reason },
+    finished({ text: `failed\n[Exit code 7]\n[${reason} Only the user can do that.]`, is_error: true }),
+  ]);
+  expect(text.split("was refused")).toHaveLength(2);
+  expect(text).toMatch(/✗ .?Exit code 7/);
+});
+
+test("a command that is refused outside any run gives its reason and no figures", () => {
+  const refused = result({ run_id: null, status: "refused", turns: 0, summary: "a.js was edited since." });
+  expect(rendered([refused])).toBe("error: a.js was edited since.\n");
+});
+
+test.each([
+  ["run", "limit", true],
+  ["chat", "interrupted", true],
+  ["run", "error", true],
+  ["run", "completed", false],
+  ["fix", "limit", false],
+])("a %s that ends as %s offers `resume`: %s", (workflow, status, offered) => {
+  const begun = { type: "run_started", run_id: "r1", model: "m", repo: "/p", task: "Go", workflow };
+  expect(rendered([begun, result({ status })]).includes("sandbox-agent resume r1")).toBe(offered);
 });

@@ -13,11 +13,15 @@ export interface Outcome {
 }
 
 const MAX_MATCHES = 5;
+const SHOWN_AS_EVENT = /^\[(The connection to \S+ was refused|The network relay stopped)/;
 const isNote = (line: string): boolean => /^\[.*\]$/.test(line);
 const unbracketed = (note: string): string => note.replace(/^\[(.*)\]$/, "$1");
 
 export function outcomeOf({ name, text, is_error, diff }: EventOf<"tool_result">): Outcome {
-  const lines = text.trimEnd().split("\n");
+  const lines = text
+    .trimEnd()
+    .split("\n")
+    .filter((line) => !SHOWN_AS_EVENT.test(line));
   const [first = "", ...rest] = lines;
   if (is_error) {
     // A command ends with a note on how it failed. Any other error leads with it.

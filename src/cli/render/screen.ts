@@ -85,6 +85,14 @@ export class Screen {
     };
   }
 
+  /** Prints what was kept back, without waiting for a prompt that nobody may ever answer. */
+  reclaim(): void {
+    const text = this.#keptBack;
+    if (text === undefined) return;
+    this.#keptBack = undefined;
+    this.#draw(`\n${text}`);
+  }
+
   #draw(lasting: string): void {
     if (this.#keptBack !== undefined) {
       if (this.#keptBack.length < MAX_KEPT_BACK) this.#keptBack += lasting;

@@ -46,7 +46,7 @@ export function spending({
   ];
 }
 
-/** How a run ended. `next` gives the commands to offer when it changed files, each with what it does. */
+/** How a run ended. `next` gives the commands to offer, each with what it does. */
 export function summaryLines(
   result: RunResult,
   next: readonly [string, string][],
@@ -56,7 +56,9 @@ export function summaryLines(
   const { status, changed_files: files } = result;
   const notes = result.notes.map((note) => `${yellow("!")} ${note}`);
   // Nothing happened, so the cause is all that there is to say.
-  if ((status === "invalid" || status === "error") && result.turns === 0 && files.length === 0) {
+  const failed =
+    status === "invalid" || status === "error" || (status === "refused" && result.run_id === null);
+  if (failed && result.turns === 0 && files.length === 0) {
     return [`${red(bold("error:"))} ${result.summary}`, ...notes];
   }
 
@@ -65,16 +67,17 @@ export function summaryLines(
     `${bold(statusColour(status, colours)(STATUSES[status][1]))} ${dim(`· ${figures.join(" · ")}`)}`,
   ];
   if (status !== "completed") lines.push(`  ${result.summary.replaceAll("\n", "\n  ")}`);
-  if (files.length === 0) return [...lines, dim("  No files changed."), ...notes];
-
   const width = Math.max(...next.map(([command]) => command.length));
+  const offers = next.map(([command, does]) => `  ${cyan(command.padEnd(width))}  ${dim(does)}`);
+  if (offers.length > 0) offers.unshift("");
+  if (files.length === 0) return [...lines, dim("  No files changed."), ...notes, ...offers];
+
   return [
     ...lines,
     "",
     `${counted(files.length, "file")} changed`,
     ...changedFileLines(files, colours),
     ...(notes.length > 0 ? ["", ...notes] : []),
-    "",
-    ...next.map(([command, does]) => `  ${cyan(command.padEnd(width))}  ${dim(does)}`),
+    ...offers,
   ];
 }

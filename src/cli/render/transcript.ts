@@ -8,12 +8,15 @@ import { plainValue } from "./safe.js";
 import type { Screen } from "./screen.js";
 import { summaryLines } from "./summary.js";
 
+const STOPPED_SHORT = new Set<RunResult["status"]>(["limit", "error", "interrupted"]);
+
 /** Shows events to a person, live or from a journal, which has no deltas. */
 export class Transcript {
   /** What the user has said that is on the screen already. */
   typed?: string;
   /** Whether the run's changes are on a copy, to be applied rather than undone. */
   #onCopy = false;
+  #resumable = false;
   #prose?: Prose;
   #call?: Call;
   #streamed = false;
@@ -44,6 +47,7 @@ export class Transcript {
       case "run_started":
         this.typed = event.task;
         this.#onCopy = event.workspace === "copy";
+        this.#resumable = event.workflow === "run" || event.workflow === "chat";
         screen.print(
           bold(`▸ ${brief(event.task, 300)}`),
           dim(`  run ${event.run_id} · ${event.model} · ${event.repo}`),
@@ -129,13 +133,17 @@ export class Transcript {
   }
 
   #summarise(result: RunResult): void {
-    const next: [string, string][] = [
-      [`sandbox-agent diff ${result.run_id}`, "review the changes"],
-      this.#onCopy && !result.fix?.applied
-        ? [`sandbox-agent apply ${result.run_id}`, "bring them home"]
-        : [`sandbox-agent undo ${result.run_id}`, "take them back"],
-    ];
+    const next: [string, string][] = [];
+    const offer = (command: string, does: string): void =>
+      void next.push([`sandbox-agent ${command} ${result.run_id}`, does]);
+    if (this.#resumable && STOPPED_SHORT.has(result.status)) offer("resume", "go on from here");
+    if (result.changed_files.length > 0) {
+      offer("diff", "review the changes");
+      if (this.#onCopy && !result.fix?.applied) offer("apply", "bring them home");
+      else offer("undo", "take them back");
+    }
     this.end();
+    this.screen.reclaim();
     this.screen.gap();
     this.screen.print(...summaryLines(result, next, this.screen.colours));
   }
