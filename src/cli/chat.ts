@@ -33,7 +33,7 @@ export async function chatOn(context: Context, plan: RunPlan, first: string | un
         transcript.end();
         const text = await nextMessage(terminal, screen, history, signal);
         signal.throwIfAborted();
-        if (text === undefined || text === EXIT) return "";
+        if (text === undefined || text === EXIT) break;
         await remember(text.replaceAll("\n", BREAK), redactor);
         transcript.typed = redactor.text(text);
         await (isCommand(text) ? runCommand(text, chat, screen) : chat.say(text));
@@ -41,6 +41,8 @@ export async function chatOn(context: Context, plan: RunPlan, first: string | un
     } finally {
       terminal.onInterrupt = onInterrupt;
     }
+    if (chat.failure) throw chat.failure;
+    return "";
   });
   release();
   return result.exit_code;

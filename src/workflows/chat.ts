@@ -6,6 +6,8 @@ import type { Session } from "./session.js";
 
 /** A session that outlasts its messages: one that fails or is interrupted leaves the conversation whole. */
 export class Chat {
+  /** Why the last message got no answer, unless the user stopped it. */
+  failure?: RunError;
   #current?: AbortController;
   /** The turns that had been taken before each message. */
   readonly #starts: number[] = [];
@@ -17,7 +19,12 @@ export class Chat {
     return this.#attempt(async (signal) => {
       this.session.renewBudget();
       this.#starts.push(this.session.parts.history.turns);
-      await this.session.work(checkedTask(text), { signal });
+      const message = checkedTask(text);
+      this.failure = undefined;
+      await this.session.work(message, { signal }).catch((error: unknown) => {
+        if (error instanceof RunError && error.status !== "interrupted") this.failure = error;
+        throw error;
+      });
     });
   }
 

@@ -115,7 +115,7 @@ test("with no terminal, it says what to use instead", async () => {
 });
 
 test("the prompt still takes keys after Ctrl-Z and fg", async () => {
-  const { terminal, send, repo } = await chatting([say("Back.")]);
+  const { terminal, send, repo, server } = await chatting([say("Back.")]);
   const { pid } = holderOf(join((await findRun(undefined, repo)).dir, RUN_LOCK))!;
   // With no shell above it the process is not really stopped, but it is continued as it would be.
   terminal.type("half\x1a way");
@@ -123,4 +123,14 @@ test("the prompt still takes keys after Ctrl-Z and fg", async () => {
   process.kill(pid, "SIGCONT");
   await sleep(500);
   await send("", "Back.");
+  expect(lastSaid(server.requests[0])).toBe("half way");
+});
+
+test("a chat that is left when its last message has failed ends as that message did", async () => {
+  const { terminal, send } = await chatting([httpError(401)]);
+  await send("hello", "ANTHROPIC_API_KEY");
+  await send("/cost", "0 turns");
+  terminal.type("\x04");
+  expect(await terminal.exit).toBe(4);
+  expect(terminal.text()).not.toContain("Completed");
 });
