@@ -36,13 +36,13 @@ export function hostApproval(
   mode: Settings["approve"],
   ask: Ask | undefined,
   signal: AbortSignal,
-): ((host: string) => Promise<boolean>) | undefined {
+): ((host: string, withdrawn?: AbortSignal) => Promise<boolean>) | undefined {
   if (!ask || mode === "never") return undefined;
-  return (host) =>
+  return (host, withdrawn) =>
     approves(
       ask,
       `The sandbox wants to reach ${host}, which is not on the list. Allow it for this run?`,
-      signal,
+      withdrawn ? AbortSignal.any([signal, withdrawn]) : signal,
     );
 }
 
