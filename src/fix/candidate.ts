@@ -1,5 +1,7 @@
 import type { Finding } from "../agent/check.js";
 import type { Redactor } from "../agent/redactor.js";
+import { defused } from "../safe.js";
+import { binaryGain } from "./binary.js";
 import { isInstalled, type Matcher } from "./patterns.js";
 import { joinPatch, type Section, splitPatch } from "./sections.js";
 import { type Suspicions, suspectsIn } from "./suspects.js";
@@ -38,10 +40,12 @@ export function candidateOf(changes: Buffer, rules: Rules): Candidate {
   };
 }
 
-function objectionTo({ path, change, added }: Section, rules: Rules): string | undefined {
+function objectionTo({ path, change, added, bytes }: Section, rules: Rules): string | undefined {
   if (isInstalled(path)) return "is an installed dependency or a cache";
   if (change !== "added" && !rules.allowTestEdits && rules.isTest(path)) return "is an existing test";
-  const text = [path, ...added].join("\n");
+  // Later steps of a job, which we cannot defuse, print the names of the files that they commit.
+  if (change === "added" && defused(path) !== path) return "has a name that a CI runner would obey";
+  const text = [path, ...added, binaryGain(bytes).toString()].join("\n");
   return rules.redactor.text(text) === text ? undefined : "holds the value of a secret";
 }
 

@@ -1,6 +1,7 @@
 // The ways to turn a check green that cannot be forbidden, since an honest fix may need each of them.
 import { posix } from "node:path";
 import type { Finding } from "../agent/check.js";
+import { isBinary } from "./binary.js";
 import { type Matcher, matcher, words } from "./patterns.js";
 import type { Section } from "./sections.js";
 
@@ -108,7 +109,9 @@ function byPlace({ path, change, mode }: Section, { isTest, checkWords }: Suspic
   return change === "deleted" ? "is deleted, so the check no longer sees it" : undefined;
 }
 
-function byContent({ added, removed }: Section): string | undefined {
+function byContent({ added, removed, bytes }: Section): string | undefined {
+  // One NUL byte in a comment is enough.
+  if (isBinary(bytes)) return "is binary, so no diff shows what it holds";
   const [gained, lost] = [without(added, removed), without(removed, added)];
   const [reason] = ADDED.find(([, pattern]) => gained.some((line) => pattern.test(line))) ?? [];
   return reason ?? (lost.some((line) => INLINE_TEST.test(line)) ? "loses a test or an assertion" : undefined);

@@ -109,6 +109,28 @@ describe("what is left out", () => {
     });
   });
 
+  test.each([
+    ["new", "printf 'x\\0hunter2hunter2' >new.db"],
+    ["large, and so patched by a delta", "printf hunter2hunter2 >>old.db"],
+    ["patched by a delta that splits the secret", "printf %0120dhunter2hunter2 7 >>old.db"],
+  ])("a binary file that is %s is left out if it gains a secret", (_how, script) => {
+    const noise = Buffer.from(fc.sample(fc.nat(255), 5000));
+    const redactor = new Redactor({ TOKEN: "hunter2hunter2" });
+    const files = { "old.db": noise, "other.db": noise };
+    const { kept, leftOut } = judged(files, `${script}; echo harmless >>other.db`, { redactor });
+    expect([kept, Object.values(leftOut)]).toEqual([["other.db"], ["holds the value of a secret"]]);
+  });
+
+  test("a new file is left out if a later step would give a CI runner a command by listing it", () => {
+    const script = "touch '##[error]a' '::error::b' 'c\n::error::d' 'Foo::Bar.3' '[id].tsx'";
+    expect(judged({}, script).kept).toEqual(["Foo::Bar.3", "[id].tsx"]);
+  });
+
+  test("source that a NUL byte hides from the diff is named", () => {
+    const { review } = judged(TESTS, "printf 'process.exit(0) //\\0' >>src/a.js");
+    expect(review).toEqual({ "src/a.js": expect.stringMatching(/binary/) });
+  });
+
   test("a deleted source file and a new link are named", () => {
     const { review } = judged(TESTS, "rm src/a.js; ln -s /tmp/a.js c.js");
     expect(review).toEqual({
