@@ -9,7 +9,8 @@ import { joinPatch, type Section, splitPatch } from "./sections.js";
 export interface Target {
   /** At the top of the repository. */
   git: UserGit;
-
+  /** HEAD when the run began, which is what the patch is verified with. */
+  head: string | undefined;
   /** A new branch, or else HEAD. */
   branch: string | undefined;
 }
@@ -50,22 +51,23 @@ export async function commitTarget(repo: string, branch: string | undefined): Pr
       .find((name) => `${name}/`.startsWith(`${branch}/`) || branch.startsWith(`${name}/`));
     if (taken) throw new RunError("invalid", `The branch ${taken} exists already. Give --branch a new name.`);
   }
-  return { git, branch };
+  return { git, head: await idOf(git, "HEAD"), branch };
 }
 
-/** Commits the patch alone on top of HEAD. It reads and writes no file of the working tree. */
+/** Commits the patch alone on top of the starting HEAD. It reads and writes no file of the working tree. */
 export async function commitPatch(
   target: Target,
   patch: Buffer,
   message: string,
   scratch: string,
 ): Promise<Commit> {
-  const { git, branch } = target;
+  const { git, head, branch } = target;
+  if (branch === undefined && (await idOf(git, "HEAD")) !== head)
+    throw uncommitted("HEAD moved during the run");
   const index = join(scratch, "commit-index");
   try {
     const input = await asStored(git, splitPatch(patch));
     const apply = ["apply", "--cached", "--whitespace=nowarn"];
-    const head = await idOf(git, "HEAD");
     await git(["read-tree", head ?? "--empty"], { index });
     await git(apply, { input, index });
     const tree = await git(["write-tree"], { index });

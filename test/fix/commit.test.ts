@@ -63,6 +63,16 @@ test("a branch is made from a subfolder of a detached shallow checkout, and HEAD
   expect(git(repo, "log", "--format=%s") + git(repo, "status", "--short")).toBe("Second\n");
 });
 
+test("the patch never goes on top of a commit that it was not verified with", async () => {
+  const repo = repository({ a: LINES });
+  const [onHead, onBranch] = [await commitTarget(repo, undefined), await commitTarget(repo, "mend")];
+  git(repo, "commit", "--allow-empty", "-m", "Meanwhile");
+  await expect(commitPatch(onHead, edit("a"), "Fix\n", folder())).rejects.toThrow(/HEAD moved/);
+  await commitPatch(onBranch, edit("a"), "Fix\n", folder());
+  expect(git(repo, "log", "--format=%s", "mend")).toBe("Fix\nStart\n");
+  expect(git(repo, "log", "--format=%s") + git(repo, "status", "--short")).toBe("Meanwhile\nStart\n");
+});
+
 test("a file that is checked out with CRLF is committed with LF", async () => {
   const repo = repository({ ".gitattributes": "a text eol=crlf\n", a: LINES.replaceAll("\n", "\r\n") });
   await commit(repo, edit("a", "\r\n"));
