@@ -60,7 +60,8 @@ jobs:
           name: fix
           path: ${{ runner.temp }}/fix
 
-      - run: git apply "$RUNNER_TEMP/fix/fix.patch"
+      # Without the flag, git prints lines of the patch, which the runner would read for commands.
+      - run: git apply --whitespace=nowarn "$RUNNER_TEMP/fix/fix.patch"
 
       - uses: peter-evans/create-pull-request@5f6978faf089d4d20b00c7766989d076bb2fc7f1 # v8.1.1
         with:

@@ -143,6 +143,16 @@ test("it installs itself from a checkout with nothing built", async () => {
   expect(outputs).toMatchObject({ fixed: "false", verdict: "already_passing" });
 }, 300_000);
 
+test("the example applies the patch without printing any of it, where a runner would obey it", () => {
+  const { run } = parse(example).jobs.propose.steps.find((step) => step.run);
+  const patch =
+    "diff --git a/n b/n\nnew file mode 100644\n--- /dev/null\n+++ b/n\n@@ -0,0 +1 @@\n+::error::x \n";
+  const repo = repository();
+  const env = { ...process.env, RUNNER_TEMP: folder({ "fix/fix.patch": patch }) };
+  const { stdout, stderr } = spawnSync("bash", ["-ec", run], { cwd: repo, env, encoding: "utf8" });
+  expect([stdout + stderr, read(repo, "n")]).toEqual(["", "::error::x \n"]);
+});
+
 test("the GitLab example's command is one that fix accepts, and writes what the job keeps", async () => {
   pruneAfterwards();
   const { script, artifacts } = parse(read(packagePath("examples", "ci", "gitlab.yml"))).fix;
