@@ -8,6 +8,8 @@ import { type Entry, readEntries, replaceEntries } from "./entries.js";
 /** The patch is malformed, or does not fit the files. Nothing was changed. */
 export class PatchRejected extends Error {}
 
+const APPLY = ["apply", "--cached", "--whitespace=nowarn"];
+
 type Git = (args: string[], stdin?: Uint8Array | string) => Promise<Buffer>;
 
 /**
@@ -16,14 +18,28 @@ type Git = (args: string[], stdin?: Uint8Array | string) => Promise<Buffer>;
  */
 export async function applyPatch(sandbox: Sandbox, patch: Uint8Array, signal?: AbortSignal): Promise<void> {
   if (Buffer.from(patch).toString("latin1").trim() === "") return;
+  await inScratch(async (git) => {
+    const before = await readEntries(sandbox, await pathsOf(git, patch), signal);
+    await stage(git, before);
+    await git(APPLY, patch);
+    await replaceEntries(sandbox, before, await staged(git), signal);
+  });
+}
+
+/** Rejects with `PatchRejected` unless the patch fits these files. */
+export function checkPatch(files: readonly Entry[], patch: Uint8Array): Promise<void> {
+  return inScratch(async (git) => {
+    await stage(git, files);
+    await git(APPLY, patch);
+  });
+}
+
+async function inScratch(use: (git: Git) => Promise<void>): Promise<void> {
   const dir = await mkdtemp(join(tmpdir(), "sandbox-agent-patch-"));
   try {
     const git = gitIn(dir);
     await git(["init", "--quiet", "--bare", "--template="]);
-    const before = await readEntries(sandbox, await pathsOf(git, patch), signal);
-    await stage(git, before);
-    await git(["apply", "--cached", "--whitespace=nowarn"], patch);
-    await replaceEntries(sandbox, before, await staged(git), signal);
+    await use(git);
   } finally {
     await rm(dir, { recursive: true, force: true });
   }
