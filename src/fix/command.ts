@@ -6,7 +6,8 @@ const MAX_BYTES = 2 ** 20;
 
 /** How shells and launchers say that what they were asked to run is not there. */
 const MISSING = [
-  /^(?:\S*\/)?(?:(?:ba|da)?sh|env): (?:(?:eval|(?:line )?\d+): )*(\S+): (?:(?:command )?not found|No such file or directory)$/gm,
+  /^(?:\S*\/)?(?:ba|da)?sh: (?:(?:eval|exec|(?:line )?\d+): )*(\S+): (?:(?:command )?not found|No such file or directory)$/gm,
+  /^(?:\S*\/)?(?:env|timeout): (?:failed to run command |can't execute )?['‘]?([^\s'‘’]+)['’]?: No such file/gm,
   /^(?:\S*\/)?sh: (?:\d+: )?(?:cannot|can't) open '?([^\s']+)'?: No such file/gm,
   /^\S*python[\d.]*: No module named (\S+)$/gm,
   /^npm \S+ Missing script: "(.+)"$/gm,
