@@ -6,13 +6,13 @@ import type { Redactor } from "../agent/redactor.js";
 import { endingOf, resultOf } from "../agent/result.js";
 import { Journal } from "../runs/journal.js";
 import { writeAtomically } from "../runs/output-file.js";
+import { MAX_CHECK_LOG } from "./check-log.js";
 import type { AttemptPaths } from "./layout.js";
 import { type Attempt, BATCH_VERSION } from "./records.js";
 import { clearAttempt } from "./resume.js";
 import type { Supply } from "./supplies.js";
 import { Trial, type TrialPlan } from "./trial.js";
 
-const MAX_CHECK_LOG = 4 * 2 ** 20;
 const MAX_SUMMARY = 20_000;
 
 export interface AttemptPlan extends Omit<TrialPlan, "supply"> {

@@ -96,7 +96,7 @@ async function makeAttempts(request: BatchRequest, standing: Standing, services:
     backend.images,
     scratch,
     { signal, emit: observer.emit },
-    options.removeImages,
+    { removeImages: options.removeImages, hidden: plan.hidden },
   );
   for (const { task, settings } of jobs) supplies.expect(task, settings);
   let recorded = 0;

@@ -1,5 +1,5 @@
 import { applyPatch, PatchRejected } from "../check/patch.js";
-import { runCheck } from "../check/run.js";
+import { runLogged } from "./check-log.js";
 import { upload } from "./folders.js";
 import type { Grade } from "./records.js";
 import type { Grader } from "./task.js";
@@ -21,7 +21,7 @@ export function commandGrader(command: string, files: string | undefined): Grade
       }
       if (files) await upload(sandbox, files, sandbox.root, signal);
       const timeout = timeoutMs / 1000;
-      const check = await runCheck(sandbox, { command, phase: "after", timeout, redactor, signal, shell });
+      const check = await runLogged(sandbox, { command, timeout, redactor, signal, shell });
       const { passed, exit_code, output } = check;
       if (check.timed_out) return { ...timedOut(timeoutMs), output };
       return {

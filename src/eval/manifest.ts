@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { isDeepStrictEqual } from "node:util";
+import { Redactor } from "../agent/redactor.js";
 import { mayBeOpen, reportedNetwork } from "../backend/reach.js";
 import { flagOf } from "../config/options.js";
 import { nameOf, resolveVariables } from "../config/variables.js";
@@ -7,6 +8,7 @@ import { VERSION } from "../package.js";
 import { digestOf, digestOfBytes } from "./digest.js";
 import type { BatchOptions } from "./options.js";
 import type { Plan } from "./plan.js";
+import { withoutCredentials } from "./projects/git.js";
 import { BATCH_VERSION, type Manifest } from "./records.js";
 import type { BatchSettings } from "./settings.js";
 
@@ -62,7 +64,7 @@ async function recorded(
     runtime,
     image,
     systemPackage,
-    setup: settings.setup,
+    setup: settings.setup && withoutCredentials(new Redactor(secrets).text(settings.setup)),
     allowHost: settings.allowHost,
     forward: settings.forward,
     reveal: settings.reveal,

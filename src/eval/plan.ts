@@ -17,6 +17,8 @@ import type { Task } from "./task.js";
 const MAX_ATTEMPTS = 1_000_000;
 const OFFLINE =
   "A task that names no network has none, where Harbor would give it the internet. Tests that install their tools need --network full.";
+const CUT_OFF =
+  "ask for more network than the agent, and get only the agent's. Check them with --agent oracle.";
 
 export interface PlannedTask extends Task {
   /** Covers the project's files too, where they are on this machine. */
@@ -29,6 +31,8 @@ export interface Plan extends Pick<Manifest, "source" | "format" | "selection"> 
   tasks: PlannedTask[];
   /** The settings that a task of any shard has its own value for. */
   ownSettings: Set<string>;
+  /** The real paths that no agent may see. */
+  hidden: string[];
   warnings: string[];
 }
 
@@ -69,6 +73,7 @@ export async function planBatch(
 
   const offline =
     list.format === "harbor" && !given.includes("network") && tasks.some(({ settings }) => !settings.network);
+  const cutOff = given.includes("network") ? [] : entries.filter(({ testsCutOff }) => testsCutOff);
   const unused = list.unused.slice(0, 20).map((name) => name.slice(0, 60));
   return {
     source: list.name,
@@ -78,6 +83,7 @@ export async function planBatch(
       digest: digestOf(chosen.map(({ task, digest }) => [task.id, digest])),
     },
     tasks,
+    hidden,
     ownSettings: new Set(
       chosen.flatMap(({ task }) =>
         Object.entries(task.settings).flatMap(([key, value]) => (value === undefined ? [] : key)),
@@ -86,6 +92,9 @@ export async function planBatch(
     warnings: [
       ...(unused.length > 0 ? [`These fields are not used: ${unused.join(", ")}.`] : []),
       ...(offline ? [OFFLINE] : []),
+      ...(cutOff[0]
+        ? [`The tests of ${cutOff.length} of the tasks, such as ${cutOff[0].task.id}, ${CUT_OFF}`]
+        : []),
     ],
   };
 }

@@ -14,16 +14,30 @@ export interface Scratch {
   close(): Promise<void>;
 }
 
+const batchesDir = (): string => join(stateHome(), "batches");
+
+async function abandoned(): Promise<string[]> {
+  const names = await readdir(batchesDir()).catch((): string[] => []);
+  // After the listing, so that a batch that starts meanwhile is not taken for one that was killed.
+  const alive = liveRunIds();
+  return names.filter((name) => !alive.has(name));
+}
+
+/** What killed batches left, for `prune`. None of it is the only copy of anything. */
+export async function abandonedScratch(): Promise<{ name: string; remove(): Promise<void> }[]> {
+  return (await abandoned()).map((name) => ({
+    name: `the working files of batch ${name}`,
+    remove: () => removeOrThrow(join(batchesDir(), name)),
+  }));
+}
+
 export async function openScratch(): Promise<Scratch> {
-  const parent = join(stateHome(), "batches");
+  const parent = batchesDir();
   const name = newRunId();
   try {
     const live = markLive(name);
     await mkdir(join(parent, name), { recursive: true, mode: 0o700 });
-    const others = await readdir(parent);
-    // After the listing, so that a batch that starts meanwhile is not taken for one that was killed.
-    const alive = liveRunIds();
-    for (const other of others) if (!alive.has(other)) await remove(join(parent, other));
+    for (const other of await abandoned()) await remove(join(parent, other));
     const dir = await realpath(join(parent, name));
     let count = 0;
     return { next: () => join(dir, String(++count)), close: () => remove(dir).finally(() => live.release()) };
@@ -35,9 +49,12 @@ export async function openScratch(): Promise<Scratch> {
   }
 }
 
-/** What cannot go now is tried again by the next batch. An agent may leave read-only folders, as Go does. */
+/** What cannot go now is tried again by the next batch. */
 export async function remove(dir: string): Promise<void> {
-  await rm(dir, { recursive: true, force: true })
-    .catch(() => removeTree(dir))
-    .catch((error: unknown) => debug("not removed", { dir, reason: messageOf(error) }));
+  await removeOrThrow(dir).catch((error: unknown) => debug("not removed", { dir, reason: messageOf(error) }));
+}
+
+/** An agent may leave read-only folders, as Go does. */
+async function removeOrThrow(dir: string): Promise<void> {
+  await rm(dir, { recursive: true, force: true }).catch(() => removeTree(dir));
 }

@@ -1,9 +1,11 @@
+import { realpath } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { messageOf, RunError } from "../agent/errors.js";
-import { type Images, localImages } from "../backend/images.js";
+import { type Image, type Images, localImages } from "../backend/images.js";
 import type { Watch } from "../backend/watch.js";
 import type { Settings } from "../config/settings.js";
 import type { Source } from "../workspace/workspace.js";
+import { within } from "./folders.js";
 import type { PlannedTask } from "./plan.js";
 import { demandRoomForImage } from "./preflight.js";
 import { withoutCredentials } from "./projects/git.js";
@@ -30,7 +32,10 @@ type Wanted = Pick<Settings, "image" | "dockerfile">;
 
 /** Prepares each image, clone and snapshot once, and lets it go when the last attempt that needs it is done. */
 export class Supplies {
-  private readonly images: Shared<ReadyImage>;
+  private readonly images = new Shared<ReadyImage>((image) => this.letGo(image));
+  /** By an image's name, since Dockerfiles in several folders may give one image. */
+  private readonly holders = new Map<string, number>();
+  private readonly removals = new Map<string, Promise<boolean> | undefined>();
   private readonly clones = new Shared<string>(remove);
   private readonly snapshots = new Shared<{ dir: string; commit?: string }>(({ dir }) => remove(dir));
 
@@ -38,15 +43,8 @@ export class Supplies {
     private readonly store: Images,
     private readonly scratch: Scratch,
     private readonly watch: Watch,
-    removeImages: boolean,
-  ) {
-    this.images = new Shared(async ({ name, ours }) => {
-      if (!removeImages || !ours) return;
-      await store.local?.remove(name).catch((error: unknown) => {
-        watch.emit({ type: "notice", level: "warning", text: messageOf(error) });
-      });
-    });
-  }
+    private readonly policy: { removeImages: boolean; hidden: readonly string[] },
+  ) {}
 
   /** Once for each attempt, before any starts. */
   expect(task: PlannedTask, wanted: Wanted): void {
@@ -114,19 +112,42 @@ export class Supplies {
     return { dir, commit, asItStands: false, hidden: [], digest: commit };
   }
 
-  private async prepareImage({ image, dockerfile }: Wanted): Promise<ReadyImage> {
+  private async prepareImage(wanted: Wanted): Promise<ReadyImage> {
     const { store, watch } = this;
+    const { image, dockerfile } = wanted;
     const present = image === undefined || (await store.local?.find(image, watch.signal)) !== undefined;
     const ours = dockerfile !== undefined || !present;
     if (ours) await demandRoomForImage(store);
-    const { name } = dockerfile
-      ? await localImages(store, dockerfile).build(
-          { context: dirname(resolve(dockerfile)), dockerfile },
-          watch,
-        )
-      : await store.ensure(image, watch);
+    const { name } = await this.fetchImage(wanted);
+    this.holders.set(name, (this.holders.get(name) ?? 0) + 1);
+    // Its last holder may have let it go meanwhile.
+    if (await this.removals.get(name)) await this.fetchImage(wanted);
     const details = await store.local?.find(name, watch.signal);
     return { name, workdir: details && (details.workdir || "/"), ours };
+  }
+
+  private async fetchImage({ image, dockerfile }: Wanted): Promise<Image> {
+    const { store, watch } = this;
+    if (!dockerfile) return store.ensure(image, watch);
+    const context = dirname(resolve(dockerfile));
+    const real = await realpath(context).catch(() => context);
+    const hidden = new Set(this.policy.hidden.map((path) => within(real, path)));
+    return localImages(store, dockerfile).build(
+      { context, dockerfile, omit: (path) => hidden.has(path) },
+      watch,
+    );
+  }
+
+  private async letGo({ name, ours }: ReadyImage): Promise<void> {
+    const left = (this.holders.get(name) ?? 0) - 1;
+    this.holders.set(name, left);
+    if (left > 0 || !ours || !this.policy.removeImages) return;
+    const removal = this.store.local?.remove(name).catch((error: unknown) => {
+      this.watch.emit({ type: "notice", level: "warning", text: messageOf(error) });
+      return false;
+    });
+    this.removals.set(name, removal);
+    await removal;
   }
 }
 

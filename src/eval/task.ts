@@ -62,6 +62,8 @@ export interface Task {
   >;
   /** The processor that its image was built for, as Docker names it, if that is known beforehand. */
   architecture?: "amd64" | "arm64";
+  /** Readies each new sandbox, before the agent or the check works in it. */
+  prepare?(sandbox: Sandbox, signal: AbortSignal): Promise<void>;
   solution?: Solution;
   grader: Grader;
 }

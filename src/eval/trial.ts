@@ -114,12 +114,13 @@ export class Trial {
     emit(event.type === "sandbox_ready" ? { ...event, network: reportedNetwork(settings) } : event);
   }
 
-  /** Takes from a new sandbox what could give the answer away: the registries, and later commits. */
+  /** Readies a new sandbox, and takes from it what could give the answer away: the registries, and later commits. */
   private async seal(station: Station): Promise<Station> {
     const { task, settings, signal } = this.plan;
     const { project } = task;
     if (project.kind === "image" && project.commit)
       await forgetFuture(station.sandbox, project.commit, signal);
+    await task.prepare?.(station.sandbox, signal);
     if (this.opening.network === settings.network) return station;
     const others = station.facts.filter((fact) => !station.network.facts.includes(fact));
     station.network.restrict();

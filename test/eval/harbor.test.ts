@@ -107,6 +107,15 @@ test.each([
   expect(entries[0].task.settings).toMatchObject(settings);
 });
 
+test("tests that ask for more network than the agent's are warned of", async () => {
+  const dir = tasks({
+    alike: { "task.toml": `${PREBUILT}network_mode = "no-network"` },
+    own: { "task.toml": `${PREBUILT}allow_internet = false\n[verifier]\nnetwork_mode = "public"` },
+    usual: { "task.toml": `${PREBUILT}[agent]\nnetwork_mode = "no-network"` },
+  });
+  expect((await evaluate(dir, ["--dry-run"])).stderr).toContain("The tests of 2 of the tasks, such as own,");
+});
+
 test("faults are named by file and field, and a task that cannot run here is refused only if it is chosen", async () => {
   const faulty = tasks({
     a: { "task.toml": `${PREBUILT}cpus = "many"` },

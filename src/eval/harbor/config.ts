@@ -68,13 +68,24 @@ export function unsupportedIn({ steps, agent, verifier, environment }: Config): 
   return needs.find(([needed]) => needed)?.[1];
 }
 
+/** Whether the tests are to have a network that the agent is not. Here they share one, which is the agent's. */
+export function cutsOffTests({ agent, verifier, environment }: Config): boolean {
+  const usual = modeOf(environment) ?? "public";
+  const [agents, tests] = [agent.network_mode ?? usual, verifier.network_mode ?? usual];
+  return agents !== "public" && tests !== "no-network" && tests !== agents;
+}
+
+function modeOf({ network_mode, allow_internet }: Config["environment"]): Config["agent"]["network_mode"] {
+  if (network_mode || allow_internet === undefined) return network_mode;
+  return allow_internet ? "public" : "no-network";
+}
+
 export function settingsIn({ agent, environment }: Config): Task["settings"] {
   const { shape } = settingsSchema;
-  const { docker_image: image, cpus, memory_mb, allow_internet } = environment;
+  const { docker_image: image, cpus, memory_mb } = environment;
   const memory = memory_mb === undefined ? environment.memory : memory_mb * 2 ** 20;
-  const { network_mode, allowed_hosts = [] } = agent.network_mode ? agent : environment;
-  const mode =
-    network_mode ?? (allow_internet === undefined ? undefined : allow_internet ? "public" : "no-network");
+  const { allowed_hosts = [] } = agent.network_mode ? agent : environment;
+  const mode = agent.network_mode ?? modeOf(environment);
   return {
     image,
     cpus: cpus && parseValue(shape.cpus, cpus, "environment.cpus"),

@@ -7,7 +7,8 @@ import { checkedTask, MAX_TASK_MB } from "../../config/task.js";
 import { readText } from "../../config/text.js";
 import { digestOfItems, itemsIn } from "../folders.js";
 import type { Entry } from "../inputs/entry.js";
-import { type Config, configSchema, settingsIn, unsupportedIn } from "./config.js";
+import { adaptApt } from "./apt.js";
+import { type Config, configSchema, cutsOffTests, settingsIn, unsupportedIn } from "./config.js";
 import { harborGrader, harborSolution } from "./verifier.js";
 
 const CONFIG = "task.toml";
@@ -62,11 +63,13 @@ export async function readHarborTask(dir: string, id: string): Promise<Omit<Entr
       prompt: need ? "" : withoutCanary(checkedTask(await textIn(dir, "instruction.md"))),
       project: { kind: "image", root: config.environment.workdir, user: { uid: 0, gid: 0 } },
       settings,
+      prepare: adaptApt,
       solution: has("solution/solve.sh") ? harborSolution(dir, config) : undefined,
       grader: harborGrader(dir, config),
     },
     digest: (await digestOfItems(dir, await itemsIn(dir))).slice(0, 32),
     hidden: [],
+    testsCutOff: cutsOffTests(config),
     unsupported: need && `the task needs ${need}, which is not supported.`,
   };
 }

@@ -1,9 +1,10 @@
 import { join } from "node:path";
 import { z } from "zod";
 import { RunError } from "../../agent/errors.js";
-import { type Check, runCheck } from "../../check/run.js";
+import type { Check } from "../../check/run.js";
 import { readFile } from "../../sandbox/files.js";
 import { quote, sh } from "../../sandbox/quote.js";
+import { runLogged } from "../check-log.js";
 import { timedOut } from "../command-grader.js";
 import { upload } from "../folders.js";
 import type { Grade } from "../records.js";
@@ -78,9 +79,8 @@ async function runScript(
   await upload(sandbox, source, target, signal);
   const argv = ["env", ...assignments(env), ...sh(START, script)];
   // In a new shell, so that nothing that the agent exported reaches the script.
-  return runCheck(sandbox, {
+  return runLogged(sandbox, {
     command: argv.map(quote).join(" "),
-    phase: "after",
     timeout: work.timeoutMs / 1000,
     redactor,
     signal,

@@ -15,6 +15,8 @@ export interface Entry {
   hidden: string[];
   /** Why it cannot run here. That is a fault only if the task is chosen. */
   unsupported?: string;
+  /** Whether its tests ask for more network than they will have. */
+  testsCutOff?: boolean;
 }
 
 /** Gathers what is wrong with a list, so that one look shows it all. */
