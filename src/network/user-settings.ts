@@ -96,7 +96,9 @@ export async function readUserSettings(machine: Machine, passed: Variables = {})
 
 /** The http and https URLs in a list, without their logins and queries. */
 function urlsIn(list = ""): string[] {
+  // Logins go first, since one may hold a separator.
   return list
+    .replace(/\/\/[^/\s]*@/g, "//")
     .split(/[\s,|]+/)
     .filter((url) => targetOf(url))
     .map((url) => new URL(url))
@@ -136,14 +138,21 @@ async function npmSettings(machine: Machine, passed: Variables): Promise<Record<
       own.userconfig ?? join(home, ".npmrc"),
     ].map(readSettingsFile),
   );
-  // Some registries take a token in their path, so a value that needs a secret is left out.
-  const expand = (_: string, name: string): string =>
-    /token|secret|pass|key|auth/i.test(name) ? "\0" : (env[name] ?? "");
   const entries = files
     .flatMap((text) => Object.entries(parseIni(text)))
-    .map(([key, value]) => [key, value.replace(/\$\{(\w+)\??\}/g, expand).replace(/\/\/[^/]*\0[^/]*@/, "//")])
+    .map(([key, value]) => [key, expand(value, env, /registry$/.test(key))])
     .filter(([, value]) => !value?.includes("\0"));
   return { ...Object.fromEntries(entries), ...own, ...from(passed, /^npm_config_/i) };
+}
+
+/** In a mirror's URL, which the sandbox will see, a variable that may be a token becomes a NUL, unless it is the login. */
+function expand(value: string, env: Variables, isMirror: boolean): string {
+  return value
+    .replace(/\$\{(\w+)\??\}/g, (_, name: string, at: number) => {
+      const inPath = value.slice(0, at).replace("//", "").includes("/");
+      return isMirror && (inPath || /token|secret|pass|key|auth/i.test(name)) ? "\0" : (env[name] ?? "");
+    })
+    .replace(/\/\/[^/]*\0[^/]*@/, "//");
 }
 
 async function pipSettings({ env, home, root }: Machine): Promise<Record<string, string>> {

@@ -53,6 +53,35 @@ test("every manager's mirror is found, and no login comes with it", async () => 
   });
 });
 
+test.each(["hunter2,x", "me:12,hunter2", "hunter2|x"])(
+  "no part of the login %s is taken for a host",
+  async (login) => {
+    const env = {
+      PIP_INDEX_URL: `https://${login}@pip.test/`,
+      GOPROXY: `https://a.test,https://${login}@b.test`,
+    };
+    expect(mirrorUrls((await read({}, env)).mirrors)).toEqual([
+      "https://pip.test/",
+      "https://a.test/",
+      "https://b.test/",
+    ]);
+  },
+);
+
+test.each(["GITHUB_PAT", "FURY", "CI_JOB_JWT"])(
+  "a mirror with the variable %s in its path stays on the host",
+  async (name) => {
+    const files = { "home/.npmrc": `registry=https://npm.test/\${${name}}/me/\n@a:registry=\${WHOLE}` };
+    const { mirrors } = await read(files, { [name]: "hunter2", WHOLE: "https://a.test/npm/" });
+    expect(mirrorUrls(mirrors)).toEqual(["https://a.test/npm/"]);
+  },
+);
+
+test("npm's proxy keeps a password that comes from a variable", async () => {
+  const files = { "home/.npmrc": "https-proxy=http://me:${PROXY_PASSWORD}@proxy.test:3128" };
+  expect((await read(files, { PROXY_PASSWORD: "pw" })).npmProxy).toBe("http://me:pw@proxy.test:3128");
+});
+
 test("with no settings, the image's own are left alone", async () => {
   expect(mirrorVariables((await read({})).mirrors)).toEqual({});
 });
