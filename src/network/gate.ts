@@ -34,20 +34,21 @@ export class Refused extends Error {}
 export class Gate {
   private learned: Promise<readonly Rule[]> | undefined;
   private readonly answers = new Map<string, Promise<boolean>>();
+  private readonly lookups = new Map<string, Promise<string[]>>();
   private lastAnswer = Promise.resolve(false);
 
   constructor(private readonly options: GateOptions) {}
 
   /** Throws `Refused`, or the look-up's error. */
   async route(target: Target, secure: boolean): Promise<Route> {
-    const { mode, decisions, resolve = addressesOf } = this.options;
+    const { mode, decisions } = this.options;
     if (mode === "none")
       throw new Refused(decisions.refuse(target, "the network is off", "--network packages"));
     const grant = await this.grant(target);
     if (!grant) throw new Refused(decisions.refuse(target, "it is not on the allow-list"));
 
     const upstream = isLoopback(target.host) ? undefined : this.options.upstreamFor(target, secure);
-    const found = isIP(target.host) ? Promise.resolve([target.host]) : resolve(target.host);
+    const found = isIP(target.host) ? Promise.resolve([target.host]) : this.lookUp(target.host);
     const addresses = await found.catch((error: unknown) => {
       // Behind a company's proxy, often only the proxy can look up outside names.
       if (upstream && (grant.reach !== "public" || !looksPrivate(target.host))) return [];
@@ -59,6 +60,14 @@ export class Gate {
     }
     decisions.allow(target, grant.why);
     return { ...target, addresses, upstream };
+  }
+
+  /** Shared while it lasts: Node does few look-ups at a time, and the model's API waits behind them. */
+  private lookUp(host: string): Promise<string[]> {
+    const { resolve = addressesOf } = this.options;
+    const found = this.lookups.get(host) ?? resolve(host).finally(() => this.lookups.delete(host));
+    this.lookups.set(host, found);
+    return found;
   }
 
   private async grant(target: Target): Promise<Grant | undefined> {

@@ -46,14 +46,23 @@ export class PlainHttp {
       ...(upstream && { path: `${url.origin}${url.pathname}${url.search}` }),
     });
     // A response that waits behind another is not told when its connection closes.
-    const abandon = (): void => void outgoing.destroy();
+    let giveUp = (): void => {};
+    const abandoned = new Promise<void>((resolve) => (giveUp = resolve));
+    const abandon = (): void => {
+      outgoing.destroy();
+      giveUp();
+    };
+    // Node would close the connection and say nothing.
+    outgoing.once("upgrade", (_, server) => {
+      server.destroy();
+      outgoing.emit("error", new Error("it switched protocols unasked"));
+    });
     incoming.socket.setMaxListeners(0).once("close", abandon);
     try {
       const [answer] = (await once(incoming.pipe(quiet(outgoing)), "response")) as [IncomingMessage];
       if (upstream && answer.statusCode === 407) throw new Error("the upstream proxy answered 407");
-      await pipeline(answer, response.writeHead(answer.statusCode ?? 502, endToEnd(answer).flat())).catch(
-        abandon,
-      );
+      response.writeHead(answer.statusCode ?? 502, endToEnd(answer).flat());
+      await Promise.race([pipeline(answer, response).catch(abandon), abandoned]);
     } catch (error) {
       abandon();
       if (!incoming.socket.destroyed) throw error;

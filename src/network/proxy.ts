@@ -11,6 +11,8 @@ import { nameOf, type Target, targetOf } from "./policy.js";
 import { splice } from "./splice.js";
 
 const ESTABLISHED = "HTTP/1.1 200 Connection established\r\n\r\n";
+/** Four for each of the relay's connections. A client may send any number ahead, and Node would hold them all. */
+const MAX_PENDING = 1024;
 const NOT_A_PROXY_REQUEST = "This is the sandbox's proxy. It takes CONNECT, and requests for http:// URLs.\n";
 
 /** An HTTP proxy that listens nowhere: its connections come from the tunnel. */
@@ -20,6 +22,8 @@ export class AllowListProxy {
   private readonly plain: PlainHttp;
   /** Connections that were opened with CONNECT to port 80, and whose requests are still ours to read. */
   private readonly pinned = new WeakMap<Duplex, Target>();
+  private pending = 0;
+  private overflowed = false;
 
   constructor(
     private readonly gate: Gate,
@@ -27,7 +31,9 @@ export class AllowListProxy {
     private readonly extraCa: readonly string[] = [],
   ) {
     this.plain = new PlainHttp(extraCa);
-    this.server.on("connect", (request, client, head) => void this.connect(request, client, head));
+    this.server.on("connect", (request, client, head) =>
+      this.admit(client, () => this.connect(request, client, head)),
+    );
     this.server.on("request", (request, response) => {
       const answer = (status: number, text: string): void => {
         if (response.headersSent) response.destroy();
@@ -36,20 +42,24 @@ export class AllowListProxy {
       const url = this.urlOf(request);
       const target = url && targetOf(url.href);
       if (!url || !target) return answer(400, NOT_A_PROXY_REQUEST);
-      this.gate
-        .route(target, false)
-        .then((route) => this.plain.forward(route, url, request, response))
-        .catch((error: unknown) => answer(...this.explain(target, error)));
+      this.admit(request.socket, () =>
+        this.gate
+          .route(target, false)
+          .then((route) => this.plain.forward(route, url, request, response))
+          .catch((error: unknown) => answer(...this.explain(target, error))),
+      );
     });
     this.server.on("upgrade", (request, client, head) => {
       const url = this.urlOf(request);
       const target = url && targetOf(url.href);
       if (!url || !target) return reject(client, 400, NOT_A_PROXY_REQUEST);
       client.unshift(head);
-      this.gate
-        .route(target, false)
-        .then((route) => this.plain.upgrade(route, url, request, client))
-        .catch((error: unknown) => reject(client, ...this.explain(target, error)));
+      this.admit(client, () =>
+        this.gate
+          .route(target, false)
+          .then((route) => this.plain.upgrade(route, url, request, client))
+          .catch((error: unknown) => reject(client, ...this.explain(target, error))),
+      );
     });
   }
 
@@ -59,6 +69,17 @@ export class AllowListProxy {
 
   close(): void {
     this.plain.close();
+  }
+
+  private admit(client: Duplex, serve: () => Promise<void>): void {
+    if (this.pending < MAX_PENDING) {
+      this.pending++;
+      return void serve().finally(() => this.pending--);
+    }
+    client.destroy();
+    if (!this.overflowed)
+      this.decisions.warn(`Over ${MAX_PENDING} requests were waiting at the proxy, so connections were cut.`);
+    this.overflowed = true;
   }
 
   private urlOf({ url = "", socket }: IncomingMessage): URL | undefined {

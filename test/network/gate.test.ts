@@ -49,6 +49,12 @@ test("a route holds the addresses that were checked, and a name that changes its
   await expect(route("a.wild.test")).rejects.toThrow(/private or local/);
 });
 
+test("connections that start together share one look-up", async () => {
+  const { route, resolve } = gateWith({}, () => tick([PUBLIC]));
+  await Promise.all([route("exact.test"), route("exact.test", 80), route("a.wild.test")]);
+  expect(resolve.mock.calls).toEqual([["exact.test"], ["a.wild.test"]]);
+});
+
 test("an upstream proxy gets names that only it can look up, but none that is known to be private", async () => {
   const upstreamFor = () => "http://proxy.test";
   const unknown = gateWith({ upstreamFor }, () => Promise.reject(new Error("ENOTFOUND")));

@@ -141,6 +141,25 @@ describe("plain HTTP", () => {
     expect(response.writableEnded).toBe(false);
   });
 
+  test("requests that pile up behind a silent server are cut off, and leave room when they are gone", async () => {
+    const server = http.createServer();
+    const target = await listen(server);
+    const { port, get, decisions } = await proxyFor([`site.test:${target}`, "site.test"]);
+    const socket = net.connect(port, "127.0.0.1").on("error", () => {});
+    socket.resume().write(`GET http://site.test:${target}/ HTTP/1.1\r\n\r\n`.repeat(3000));
+    await expect.poll(() => socket.destroyed, { timeout: 10_000 }).toBe(true);
+    expect(decisions.takeNotes()).toEqual([expect.stringMatching(/requests were waiting/)]);
+    await expect.poll(async () => (await get("http://site.test/")).status).toBe(200);
+  });
+
+  test("a server that switches protocols unasked gives 502", async () => {
+    const reply = "HTTP/1.1 101 Switching\r\nconnection: upgrade\r\nupgrade: other\r\n\r\n";
+    const port = await listen(net.createServer((socket) => socket.once("data", () => socket.write(reply))));
+    const { get } = await proxyFor([`site.test:${port}`]);
+    const signal = AbortSignal.timeout(10_000);
+    expect(await get(`http://site.test:${port}/`, { signal })).toMatchObject({ status: 502 });
+  });
+
   test("a server that fails gives 502, and the model hears why", async () => {
     const port = await listen(net.createServer((socket) => socket.resetAndDestroy()));
     const { get, decisions } = await proxyFor([`site.test:${port}`]);
