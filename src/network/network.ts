@@ -27,7 +27,7 @@ export interface NetworkOptions extends Watch {
    */
   trustedImage?: string;
   /** Asks whether a host that is not on the list may be reached. Without it, none may. */
-  askHost?(host: string): Promise<boolean>;
+  askHost?(host: string, withdrawn: AbortSignal): Promise<boolean>;
 }
 
 /** The network of one sandbox. */
@@ -148,7 +148,7 @@ class SandboxNetwork implements Network {
     this.outbound = new Outbound(this.plan, this.decisions, this.extraCa, {
       upstreamFor: (target, secure) => upstreamFor(user, target, secure),
       learn: () => this.learn(spec),
-      askHost: async (host) => options.askHost?.(host) ?? false,
+      askHost: async (host) => options.askHost?.(host, this.watch.signal) ?? false,
     });
     const listeners = this.outbound.listeners();
     let tunnel: Tunnel | undefined;

@@ -1,3 +1,4 @@
+import type { Emit } from "../../agent/events.js";
 import { FLAG_KEYS } from "../../config/options.js";
 import { type Command, REPO_FLAG, settingFlags } from "../command.js";
 
@@ -21,12 +22,18 @@ export const run: Command = {
     const task = await (await import("../task.js")).readTask(context);
     const { runTask } = await import("../../workflows/run.js");
     const terminal = await context.terminal();
+    // By the end of a run, the addresses have scrolled out of sight.
+    const urls: string[] = [];
+    const onEvent: Emit = (event) => {
+      if (event.type === "published") urls.push(event.url);
+      output.emit(event);
+    };
     async function keepUp(stop: AbortSignal): Promise<void> {
       if (await terminal?.ask("The agent has finished. Keep the published ports up?", stop)) {
-        await terminal?.pause("Press Enter to stop the sandbox. ", stop);
+        await terminal?.pause(`Serving ${urls.join(", ")} (press Enter to stop the sandbox) `, stop);
       }
     }
-    const plan = { settings, task, repo, signal, onEvent: output.emit, ask: terminal?.ask };
+    const plan = { settings, task, repo, signal, onEvent, ask: terminal?.ask };
     return (await runTask(plan, keepUp)).exit_code;
   },
 };
