@@ -1,4 +1,6 @@
+import { messageOf } from "../agent/errors.js";
 import { HOME_LABEL, RUN_LABEL } from "../backend/backend.js";
+import type { Image } from "../backend/images.js";
 import type { Watch } from "../backend/watch.js";
 import { RELAY_COMMAND, relayBase, relayFile } from "../network/relay-image.js";
 import { homeId } from "../runs/home.js";
@@ -31,10 +33,7 @@ export async function openRelay(
     return sandbox.open(["sh", "-c", script, relayFile("relay.pl"), missing]);
   }
 
-  const [image, network] = await Promise.all([
-    ensureBuilt(engine, relayRecipe(), watch),
-    networkOf(engine, sandbox, watch),
-  ]);
+  const [image, network] = await Promise.all([relayImage(engine, watch), networkOf(engine, sandbox, watch)]);
   watch.signal.throwIfAborted();
   const container = await startContainer(engine, planRelay(engine, image.name, network, spec.runId));
   try {
@@ -47,6 +46,17 @@ export async function openRelay(
   } catch (error) {
     await container.close();
     throw error;
+  }
+}
+
+/** A failed build advises `--image`, which has no bearing on this one. */
+async function relayImage(engine: Engine, watch: Watch): Promise<Image> {
+  try {
+    return await ensureBuilt(engine, relayRecipe(), watch);
+  } catch (cause) {
+    const [why] = messageOf(cause).split("\n");
+    const advice = `Its image is built on ${relayBase()}, even with --image. Load that into the engine, or set SANDBOX_AGENT_BASE_IMAGE to a Debian image that the engine has.`;
+    throw new Error(`${why}\n${advice}`, { cause });
   }
 }
 

@@ -2,8 +2,8 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import https from "node:https";
 import { join } from "node:path";
-import { expect, test } from "vitest";
-import { IMAGES } from "../support/engine.js";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { docker, IMAGES } from "../support/engine.js";
 import { folder, repository } from "../support/folders.js";
 import { say, toolResults } from "../support/messages-server.js";
 import { bash, containersOf, expectNoContainer, scene } from "../support/run.js";
@@ -76,6 +76,30 @@ test("a relay that cannot start stops a run at its first tool, and says what to 
   const { code, result } = await run();
   expect([code, existsSync(join(repo, "ran"))]).toEqual([4, false]);
   expect(result.summary).toMatch(/^The network relay did not start: [^]*--network none/);
+  expect(result.summary).toContain("set SANDBOX_AGENT_BASE_IMAGE");
+});
+
+test("an engine that cannot pull the relay's base is told how to do without it, and that works", async () => {
+  // An empty registry, on the engine's own loopback.
+  const source = `const s = http.createServer((_, r) => r.writeHead(404).end()).listen(0, "127.0.0.1", () => console.log("port " + s.address().port))`;
+  const registry = await docker.createContainer({
+    Image: IMAGES.debian,
+    Cmd: ["timeout", "300", "node", "-e", source],
+    HostConfig: { NetworkMode: "host", AutoRemove: true },
+  });
+  onTestFinished(() => registry.remove({ force: true }));
+  await registry.start();
+  const portOf = async () => /port (\d+)\s/.exec(String(await registry.logs({ stdout: true })))?.[1];
+  const base = `127.0.0.1:${await vi.waitUntil(portOf, { timeout: 60_000, interval: 200 })}/debian`;
+
+  const { text } = await scene([bash("true"), bash("true"), say("Done.")]);
+  const run = (SANDBOX_AGENT_BASE_IMAGE) =>
+    text(["run", "Go", "--image", IMAGES.busybox], { ...DEFAULT, SANDBOX_AGENT_BASE_IMAGE });
+  const { code, stderr } = await run(base);
+  expect(code).toBe(4);
+  expect(stderr).toContain(`built on ${base}`);
+  expect(stderr).not.toContain("name a ready image with --image");
+  expect((await run(IMAGES.debian)).code).toBe(0);
 });
 
 test("a bad host is refused before anything starts", async () => {
