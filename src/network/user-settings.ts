@@ -140,7 +140,7 @@ async function npmSettings(machine: Machine, passed: Variables): Promise<Record<
   );
   const entries = files
     .flatMap((text) => Object.entries(parseIni(text)))
-    .map(([key, value]) => [key, expand(value, env, /registry$/.test(key))])
+    .map(([key, value]) => [key, expand(value, env, key.endsWith("registry"))])
     .filter(([, value]) => !value?.includes("\0"));
   return { ...Object.fromEntries(entries), ...own, ...from(passed, /^npm_config_/i) };
 }

@@ -215,7 +215,7 @@ describe("CONNECT", () => {
 
   test("a WebSocket works on port 80", async () => {
     new WebSocketServer({ server: plain.server }).on("connection", (peer) =>
-      peer.on("message", (data) => peer.send(`got ${data}`)),
+      peer.on("message", (data: Buffer) => peer.send(`got ${data.toString()}`)),
     );
     const { socket } = await (await proxyFor(["site.test"])).connect("site.test:80");
     const client = new WebSocket("ws://site.test/", { createConnection: () => socket });
