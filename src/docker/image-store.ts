@@ -33,16 +33,21 @@ export function imageStore(engine: Engine): Images & { local: LocalImages } {
         // Pausing a container while an exec is starting in it deadlocks Docker, and lanes open at any time.
         const query = new URLSearchParams({ container: id, pause: "false", ...splitTag(name) });
         const all = Object.entries({ ...labels, [RUN_LABEL]: "image", [HOME_LABEL]: homeId() });
-        query.set(
-          "changes",
-          `LABEL ${all.map(([key, value]) => `${key}=${JSON.stringify(value)}`).join(" ")}`,
-        );
+        // One a line, since Podman takes all that follows a line's first name for its value.
+        query.set("changes", all.map(([key, value]) => `LABEL ${key}=${JSON.stringify(value)}`).join("\n"));
         const saving = request(engine, `POST /commit?${query.toString()}`, {
           signal,
           ms: COMMIT_MS,
         });
         const reply = await explained(`save the image ${name}`, saving, signal);
-        return { name, id: z.object({ Id: z.string() }).parse(reply).Id };
+        // Podman leaves out the prefix here alone, and an id is part of the next step's key.
+        return {
+          name,
+          id: z
+            .object({ Id: z.string() })
+            .parse(reply)
+            .Id.replace(/^(sha256:)?/, "sha256:"),
+        };
       },
       async tag({ id }, name, signal) {
         const query = new URLSearchParams(splitTag(name));

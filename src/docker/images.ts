@@ -228,7 +228,8 @@ export function request(
     abortSignal.throwIfAborted();
     abortSignal.addEventListener("abort", () => reject(abortSignal.reason), { once: true });
     docker.modem.dial(
-      { method, path, options, abortSignal, statusCodes: { 200: true, 201: true } },
+      // Podman refuses a commit that has no body.
+      { method, path, options, allowEmpty: true, abortSignal, statusCodes: { 200: true, 201: true } },
       (error, reply) => (error ? reject(error) : resolve(reply)),
     );
   });
