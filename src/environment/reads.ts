@@ -15,8 +15,10 @@ const MANIFEST = new RegExp(
 );
 
 /** Commands that read none of the project's files. */
-const BLIND =
-  /^(cd|export|unset|set|echo|printf|true|mkdir|touch|rm|chmod|date|sleep)( |$)|^(\.|source) \S*\/bin\/activate$/;
+const BLIND = /^(cd|export|unset|set|echo|printf|true|date|sleep)( |$)|^(\.|source) \S*\/bin\/activate$/;
+/** What these do depends on what is there already, which matters only among the project's own files. */
+const FILE_COMMAND = /^(?:mkdir|touch|rm|chmod(?: -\S+)* \S+) (.*)/;
+const NOT_THE_PROJECTS = /^(-|~|\$HOME\/|\/(?!workspace))|(^|\/)(node_modules|\.?venv)(\/|$)/;
 const VENV = /^(python[\d.]* -m venv|uv venv|virtualenv)( |$)/;
 const INSTALLER = new RegExp(
   `^(${[
@@ -51,6 +53,8 @@ export function onlyInstalls(command: string): boolean {
       .replace(/^\S*\/bin\/(?=pip|python)/, "")
       .replace(/ ?\d?>>? ?\/dev\/null/g, "");
     if (line === "" || BLIND.test(line) || VENV.test(line)) return true;
+    const operands = FILE_COMMAND.exec(line)?.[1]?.split(" ");
+    if (operands) return operands.every((word) => NOT_THE_PROJECTS.test(word));
     return INSTALLER.test(line) && !namesSources(line);
   });
 }
