@@ -102,7 +102,7 @@ async function report(
   { type, did, back }: { type: string; did: string; back: string | undefined },
 ): Promise<number> {
   const { dim, yellow } = output.out.colours;
-  const { changed, left } = await work.catch((error: unknown) => {
+  const { changed, left, earlier } = await work.catch((error: unknown) => {
     if (!(error instanceof Conflict)) throw error;
     const force = error.edited.length > 0 && type !== "redo" ? ", or --force to overwrite them" : "";
     throw new RunError(error.status, `${error.message} Add --skip-edited to leave those files${force}.`);
@@ -116,6 +116,7 @@ async function report(
   }
   if (left.length > 0) lines.push(`${yellow("!")} Left as they are: ${visible(listed(left, 50))}.`);
   if (changed.length > 0 && back) lines.push(dim(`To take this back: sandbox-agent ${back} ${run.id}`));
-  output.report({ type, run_id: run.id, changed_files: changed, left }, ...lines);
+  if (earlier) lines.push(dim(`The earlier versions are in ${visible(earlier)}.`));
+  output.report({ type, run_id: run.id, changed_files: changed, left, earlier }, ...lines);
   return EXIT_CODES.completed;
 }

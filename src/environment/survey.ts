@@ -3,6 +3,7 @@ import { constants, type Dirent } from "node:fs";
 import { type FileHandle, open, readdir } from "node:fs/promises";
 import { basename, join, relative } from "node:path";
 import { stateHome } from "../runs/home.js";
+import { looksVirtualenv } from "../workspace/ignore-rules.js";
 
 const MAX_ENTRIES = 200_000;
 const FOLDERS_AT_ONCE = 64;
@@ -29,7 +30,7 @@ export async function surveyProject(dir: string, signal: AbortSignal): Promise<S
   let seen = 0;
   async function visit(folder: string): Promise<void> {
     const entries = await readdir(join(dir, folder), { withFileTypes: true }).catch((): Dirent[] => []);
-    if (folder && entries.some(({ name }) => name === VENV_MARK)) return;
+    if (folder && looksVirtualenv(entries)) return;
     seen += entries.length;
     for (const entry of entries) {
       const path = folder ? `${folder}/${entry.name}` : entry.name;
@@ -47,9 +48,13 @@ export async function surveyProject(dir: string, signal: AbortSignal): Promise<S
 
 /** Tells what an installer put there from the project's own files, given all the paths of a project. */
 export function installedAmong(paths: Iterable<string>): (path: string) => boolean {
-  const venvs = [...paths]
+  const all = [...paths];
+  const entriesOf = (dir: string): { name: string }[] =>
+    all.filter((path) => path === dir + basename(path)).map((path) => ({ name: basename(path) }));
+  const venvs = all
     .filter((path) => basename(path) === VENV_MARK && path !== VENV_MARK)
-    .map((path) => path.slice(0, -VENV_MARK.length));
+    .map((path) => path.slice(0, -VENV_MARK.length))
+    .filter((dir) => looksVirtualenv(entriesOf(dir)));
   return (path) =>
     DEPENDENCIES.test(path) || BY_PRODUCT.test(path) || venvs.some((venv) => `${path}/`.startsWith(venv));
 }

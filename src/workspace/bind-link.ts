@@ -20,7 +20,7 @@ export function bindLink(tracker: FolderTracker, ready: Promise<void>, shared: b
       const byTime = shared && process.platform === "linux";
       const isLate = ({ at = 0 }): boolean => byTime && at > until + 1 && at <= now + 1;
       await record(changes.filter((change) => !isLate(change)));
-      return changes.filter(isLate).map(({ path }) => path);
+      return changes.filter(isLate);
     },
     notes: () => [],
   };

@@ -1,4 +1,5 @@
 import { statSync, utimesSync, writeFileSync } from "node:fs";
+import { keepEarlier } from "./earlier.js";
 import { type Folder, orAbsent } from "./folder.js";
 import { FolderTracker } from "./folder-tracker.js";
 import type { Link } from "./link.js";
@@ -14,6 +15,8 @@ const AFTERLIFE_MS = 1200;
 export class Checkpoints {
   /** Paths that changed while no tool was running, once one has. */
   readonly outside = new Set<string>();
+  /** Whether what some of those held before has been put aside. */
+  keptEarlier = false;
   hasWorked = false;
   /** Whether the agent has a job running in a workspace that nobody else writes. */
   hasJobs = (): boolean => false;
@@ -67,9 +70,9 @@ export class Checkpoints {
     if (this.#sealed) return;
     const hadJobs = this.#hadJobs;
     this.#hadJobs = this.hasJobs();
-    const others: string[] = [];
+    let others: Change[] = [];
     const record = async (changes: Change[]): Promise<void> => {
-      if (!state.unsettled && !hadJobs) return changes.forEach(({ path }) => others.push(path));
+      if (!state.unsettled && !hadJobs) return void (others = changes);
       const turn = state.turn + Number(state.unsettled);
       await addStep(state.steps, this.store, { by: "agent", turn, changes });
       Object.assign(state, { turn, unsettled: false });
@@ -80,7 +83,15 @@ export class Checkpoints {
       if (state.unsettled) state.seen = seen;
       throw error;
     });
-    if (this.hasWorked) for (const path of [...others, ...users]) this.outside.add(path);
+    if (!this.hasWorked) return;
+    const outside = [...others, ...users];
+    for (const { path } of outside) this.outside.add(path);
+    // A process that the agent left running may have made them.
+    if (
+      state.source === "mount" &&
+      (await keepEarlier(this.runDir, this.store, `turn-${state.turn}`, outside))
+    )
+      this.keptEarlier = true;
   }
 
   net(): Promise<NetChange[]> {
@@ -115,8 +126,11 @@ export async function recover(runDir: string, state: State, store: Store, folder
   const pulse = orAbsent(() => statSync(stored(runDir, "pulse")));
   // A run that streamed wrote nothing here that it had not recorded.
   const changes = pulse && !state.streamed ? await new FolderTracker(folder, store, state).scan() : [];
-  const agents = changes.filter(({ at = 0 }) => at <= (pulse?.mtimeMs ?? 0) + AFTERLIFE_MS);
+  const isLate = ({ at = 0 }): boolean => at > (pulse?.mtimeMs ?? 0) + AFTERLIFE_MS;
+  const agents = changes.filter((change) => !isLate(change));
   state.turn += 1;
+  // The agent may have changed them first.
+  await keepEarlier(runDir, store, `turn-${state.turn}`, changes.filter(isLate));
   await addStep(state.steps, store, { by: "agent", turn: state.turn, changes: agents });
   await saveState(runDir, Object.assign(state, { unsettled: false, seen: [] }));
 }

@@ -1,8 +1,8 @@
 import { accessSync, constants, lstatSync, type Stats, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { each, type Folder, MAX_FILE_BYTES, orAbsent } from "./folder.js";
-import { type Ignores, ignoresOf } from "./ignore-rules.js";
-import { baseOf, bytesOf, dirOf, isPlainPath, listOf, namesIn, parentsOf } from "./names.js";
+import { type Ignores, ignoresOf, STAGED_RULE } from "./ignore-rules.js";
+import { baseOf, bytesOf, dirOf, isPlainPath, isStaged, listOf, namesIn, parentsOf } from "./names.js";
 import type { Change, State, Version } from "./state.js";
 import { type Store, versionOf } from "./store.js";
 
@@ -26,7 +26,10 @@ export class FolderTracker {
 
   /** Makes the index, before a sandbox can write. What git could not take is left for the first scan. */
   async begin(paths: readonly string[]): Promise<void> {
-    writeFileSync(join(this.store.dir, "rules"), bytesOf(`${this.state.rules.join("\n")}\n`));
+    writeFileSync(
+      join(this.store.dir, "rules"),
+      bytesOf(`${[...this.state.rules, STAGED_RULE].join("\n")}\n`),
+    );
     const folders = [...new Set(paths.map(dirOf))];
     const real = new Set(folders.filter((dir) => dir === "" || this.folder.stat(dir)?.isDirectory()));
     const indexed: string[] = [];
@@ -42,6 +45,7 @@ export class FolderTracker {
     await this.#git(["update-index", "--add", "--remove", "-z", "--stdin"], listOf(indexed));
   }
 
+  /** Call it while no tool is writing: it also removes what a write that was cut short left behind. */
   async scan(): Promise<Sighting[]> {
     const [differing, others] = await Promise.all([
       this.#git(["diff-files", "--raw", "-z", "--relative", "--ignore-submodules"]),
@@ -63,6 +67,7 @@ export class FolderTracker {
     await each(known, ([path, [before, lastStamp]]) => {
       if (!isPlainPath(path)) return;
       const stats = this.folder.stat(path);
+      if (isStaged(path)) return this.folder.discard(path);
       // Git does not look into a new repository, even where a file was.
       if (stats?.isDirectory() && (strange.has(`${path}/`) || this.#isNewRepository(path))) {
         for (const inner of this.folder.walk(path, this.#ignores)) {

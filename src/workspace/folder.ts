@@ -114,6 +114,12 @@ export class Folder {
     this.#in(dirOf(path), put, true);
   }
 
+  /** Removes a file if it can, and nothing else. */
+  discard(path: string): void {
+    if (this.stat(path)?.isDirectory() !== false) return;
+    orAbsent(() => this.#in(dirOf(path), (at) => fs.unlinkSync(at(baseOf(path)))));
+  }
+
   /** Also removes the folders that this leaves empty. */
   remove(path: string): void {
     if (this.stat(path)) this.#in(dirOf(path), (at) => fs.unlinkSync(at(baseOf(path))));

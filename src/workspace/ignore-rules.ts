@@ -18,6 +18,17 @@ export const GENERATED_FOLDERS = [
 /** Installed or generated in any project, whether or not it says so. */
 export const DEPENDENCY_FOLDERS = ["node_modules", ".venv", ...GENERATED_FOLDERS];
 export const BUILT_IN_RULES = [...DEPENDENCY_FOLDERS.map((name) => `${name}/`), "/venv/"];
+/** Goes last, so that checkpoints find what a write left over even where `*.tmp` is ignored. */
+export const STAGED_RULE = "!.sandbox-agent-*.tmp";
+
+const PROJECT_FILE = /\.py$|^(requirements.*\.txt|pyproject\.toml|package\.json)$/;
+
+/** Whether a folder is a virtualenv, whatever it is called, and not a project in which `venv .` was run. */
+export function looksVirtualenv(entries: readonly { name: string }[]): boolean {
+  return (
+    entries.some(({ name }) => name === "pyvenv.cfg") && !entries.some(({ name }) => PROJECT_FILE.test(name))
+  );
+}
 
 /** Whether checkpoints leave out a path, unless git tracks it. */
 export type Ignores = (path: string, isFolder?: boolean) => boolean;

@@ -6,9 +6,9 @@ export interface Link {
   attach(sandbox: Sandbox): Promise<void>;
   /**
    * Finds what changed since the last call, and gives `record` all that the sandbox may have done.
-   * `until` is when its tools stopped, if they ran. Gives the paths that are known to be the user's doing.
+   * `until` is when its tools stopped, if they ran. Gives the changes that came from elsewhere, or later.
    */
-  settle(record: (changes: Change[]) => Promise<void>, until?: number): Promise<string[]>;
+  settle(record: (changes: Change[]) => Promise<void>, until?: number): Promise<Change[]>;
   /** Why some changes may go unseen, if they may. */
   blindSpot?(): string | undefined;
   /** What the user should know, one sentence each. */

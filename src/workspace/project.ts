@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { RunError } from "../agent/errors.js";
 import { stateHome } from "../runs/home.js";
 import { Folder, orAbsent } from "./folder.js";
+import { versionAt } from "./folder-tracker.js";
 import {
   BUILT_IN_RULES,
   DEPENDENCY_FOLDERS,
@@ -25,9 +26,9 @@ import {
   topOf,
   trackedIn,
 } from "./private-git.js";
-import { findSecrets } from "./secrets.js";
+import { findSecrets, looksSecret } from "./secrets.js";
 import { newState, type State, stored } from "./state.js";
-import { pathsNamed, type Survey, surveyOf, unignored } from "./survey.js";
+import { leaveOut, pathsNamed, type Survey, surveyOf, unignored } from "./survey.js";
 
 /** Each costs a few mounts. */
 const MAX_REPOSITORIES = 300;
@@ -38,8 +39,9 @@ export interface Project {
   survey: Survey;
   /** The files that checkpoints cover. */
   covered: string[];
-  /** The orchestrator's own folders, if the user keeps them in there. */
+  /** Folders that are no part of it: the orchestrator's own, and git directories that are not named `.git`. */
   ours: string[];
+  isSecret: (path: string) => boolean;
 }
 
 /** Looks at the user's folder for a new run, and gives each repository in it a private git directory. */
@@ -54,7 +56,8 @@ export async function beginState(
   const state = newState(source, repo);
   const folder = new Folder(repo);
   const ours = oursIn(folder, runDir);
-  const [survey, personal] = await Promise.all([surveyOf(folder, ours), personalRules()]);
+  const isSecret = looksSecret(secretFiles);
+  const [survey, personal] = await Promise.all([surveyOf(folder, ours, isSecret), personalRules()]);
   if (survey.repositories.length > MAX_REPOSITORIES) {
     throw new RunError(
       "invalid",
@@ -92,9 +95,13 @@ export async function beginState(
     state.repositories.push({ ...found, path, form: prefix === "" ? found.form : "above" });
   }
 
+  ours.push(...gitDirsIn(state));
+  leaveOut(survey, ours);
   const fromTop = (path: string): string => child(state.prefix, path);
-  state.secrets = findSecrets(folder, survey, secretFiles, new Set(tracked));
-  const virtualenvs = survey.dependencies.filter((dir) => !DEPENDENCY_FOLDERS.includes(baseOf(dir)));
+  state.secrets = findSecrets(folder, survey, isSecret, new Set(tracked));
+  const virtualenvs = survey.dependencies.filter(
+    (dir) => !DEPENDENCY_FOLDERS.includes(baseOf(dir)) && !tracked.some((path) => isWithin(path, dir)),
+  );
   state.rules = [
     ...BUILT_IN_RULES,
     ...personal,
@@ -115,7 +122,7 @@ export async function beginState(
     makeLive(runDir, index, repository, bytesOf(exclude.map((rule) => `${rule}\n`).join("")));
     if (repository.form === "above") await narrow(gitDirOf(runDir, index, "live"), TOP, outside);
   }
-  return [state, { folder, survey, ours, covered: coveredIn(survey, state, tracked) }];
+  return [state, { folder, survey, ours, isSecret, covered: coveredIn(survey, state, tracked) }];
 }
 
 /** Looks again, for a run that goes on: under the rules of its start, but with any new secret files. */
@@ -125,15 +132,27 @@ export async function reopenProject(
   folder: Folder,
   secretFiles: readonly string[],
 ): Promise<Project> {
-  const ours = oursIn(folder, runDir);
-  const survey = await surveyOf(folder, ours);
-  const known = new Set(state.steps.flatMap(({ changes }) => changes.map(({ path }) => path)));
+  const ours = [...oursIn(folder, runDir), ...gitDirsIn(state)];
+  const isSecret = looksSecret(secretFiles);
+  const survey = await surveyOf(folder, ours, isSecret);
+  const changes = state.steps.flatMap((step) => step.changes);
+  const agents = new Set(
+    state.steps.flatMap(({ by, changes }) =>
+      by === "agent" ? changes.map(({ path, after }) => `${after} ${path}`) : [],
+    ),
+  );
+  // The agent may have left a secret file for the user to fill in.
+  const known = new Set(
+    changes
+      .map(({ path }) => path)
+      .filter((path) => !isSecret(path) || agents.has(`${versionAt(folder, path)} ${path}`)),
+  );
   for (const [index, { path, form }] of state.repositories.entries()) {
     const { files } = await trackedIn(gitDirOf(runDir, index, "start"));
     for (const name of relativeTo(form === "above" ? state.prefix : "", files)) known.add(child(path, name));
   }
-  state.secrets = [...new Set([...state.secrets, ...findSecrets(folder, survey, secretFiles, known)])];
-  return { folder, survey, ours, covered: coveredIn(survey, state, known) };
+  state.secrets = [...new Set([...state.secrets, ...findSecrets(folder, survey, isSecret, known)])];
+  return { folder, survey, ours, isSecret, covered: coveredIn(survey, state, known) };
 }
 
 /** The folders of installed packages in which checkpoints cover nothing. */
@@ -155,6 +174,14 @@ function oursIn({ root }: Folder, runDir: string): string[] {
   }
   const [home, run] = within;
   return [home, run && !(home && isWithin(run, home)) ? run : undefined].filter((dir) => dir !== undefined);
+}
+
+/** Where `.git` is a file, the directory that it names may be in the project too, as `.bare` often is. */
+function gitDirsIn({ repo, repositories }: State): string[] {
+  const dirs = repositories.flatMap(({ objects }) =>
+    objects.map((store) => dirOf(pathBeneath(repo, store) ?? "")),
+  );
+  return [...new Set(dirs)].filter(isPlainPath);
 }
 
 function coveredIn(survey: Survey, state: State, tracked: Iterable<string>): string[] {

@@ -41,10 +41,9 @@ export function looksSecret(globs: readonly string[]): (path: string) => boolean
 export function findSecrets(
   folder: Folder,
   survey: Survey,
-  globs: readonly string[],
+  isSecret: (path: string) => boolean,
   known: ReadonlySet<string>,
 ): string[] {
-  const isSecret = looksSecret(globs);
   const found = pathsNamed(survey, (name, dir) => isSecret(child(dir, name)));
   const secrets = new Set(
     found.flatMap((path) => fileBehind(folder, path)).filter((path) => !known.has(path)),

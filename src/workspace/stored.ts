@@ -7,6 +7,7 @@ import { takeLock } from "../runs/lock.js";
 import { isLive, RUN_LOCK } from "../runs/store.js";
 import { addStep, recover } from "./checkpoints.js";
 import { copyOf } from "./copy.js";
+import { keepEarlier } from "./earlier.js";
 import { Folder } from "./folder.js";
 import { lockFolder } from "./folder-lock.js";
 import { versionAt } from "./folder-tracker.js";
@@ -86,6 +87,8 @@ export function applyRun(runDir: string, options: EditOptions & { to?: string } 
     const written = new Set(outcome.changed.map(({ path }) => path));
     const changes = made.filter(({ path }) => written.has(path.toWellFormed()));
     if (home) await addStep(steps, store, { by: "apply", turn: state.turn, changes });
+    else if (options.onEdited === "overwrite")
+      return { ...outcome, earlier: await keepEarlier(runDir, store, "apply", changes) };
     return outcome;
   });
 }

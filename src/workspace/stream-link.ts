@@ -13,7 +13,7 @@ import { gitDirOf } from "./private-git.js";
 import { Remote } from "./remote.js";
 import { planRestore, restore } from "./restore.js";
 import { SandboxTracker } from "./sandbox-tracker.js";
-import type { State } from "./state.js";
+import type { Change, State } from "./state.js";
 import { type Store, versionOf } from "./store.js";
 
 export interface StreamParts {
@@ -74,7 +74,7 @@ export function streamLink({ runDir, state, store, host, ready, cargo, covered }
     });
   }
 
-  async function push(): Promise<string[]> {
+  async function push(): Promise<Change[]> {
     const changes = (await host.scan()).filter(({ path, after }) => tracker.versionOf(path) !== after);
     const paths = changes.map(({ path }) => path);
     await remote.remove(root, paths);
@@ -82,7 +82,7 @@ export function streamLink({ runDir, state, store, host, ready, cargo, covered }
     await remote.send(host.folder, paths, inRoot, (path, content) =>
       tracker.expect(path, store.put(content)),
     );
-    return paths;
+    return changes;
   }
 
   return {

@@ -1,7 +1,7 @@
 import { RunError } from "../agent/errors.js";
 import { each, type Folder } from "./folder.js";
-import { DEPENDENCY_FOLDERS, type Ignores } from "./ignore-rules.js";
-import { baseOf, child } from "./names.js";
+import { DEPENDENCY_FOLDERS, type Ignores, looksVirtualenv } from "./ignore-rules.js";
+import { baseOf, child, isWithin } from "./names.js";
 
 const MAX_FILES = 2_000_000;
 
@@ -15,13 +15,16 @@ export interface Survey {
   dependencies: string[];
 }
 
-export async function surveyOf(folder: Folder, skipped: readonly string[]): Promise<Survey> {
+export async function surveyOf(
+  folder: Folder,
+  skipped: readonly string[],
+  isSecret: (path: string) => boolean,
+): Promise<Survey> {
   const survey: Survey = { files: new Map([["", []]]), repositories: [], dependencies: [] };
   let count = 0;
   await each(survey.files, ([dir, names]) => {
     const entries = folder.list(dir);
-    // A virtualenv, whatever it is called.
-    if (dir !== "" && entries.some(({ name }) => name === "pyvenv.cfg")) {
+    if (dir !== "" && looksVirtualenv(entries) && !needsCover(folder, dir, isSecret)) {
       survey.files.delete(dir);
       return void survey.dependencies.push(dir);
     }
@@ -41,6 +44,22 @@ export async function surveyOf(folder: Folder, skipped: readonly string[]): Prom
     }
   });
   return survey;
+}
+
+/** Anyone can write a pyvenv.cfg, so one must not keep a secret file or a `.git` from being found. */
+function needsCover(folder: Folder, dir: string, isSecret: (path: string) => boolean): boolean {
+  return folder.list(dir).some(({ name, isFolder }) => {
+    const path = child(dir, name);
+    if (name === ".git") return true;
+    return isFolder
+      ? !DEPENDENCY_FOLDERS.includes(name) && needsCover(folder, path, isSecret)
+      : isSecret(path);
+  });
+}
+
+/** As if these folders had been skipped. */
+export function leaveOut({ files }: Survey, dirs: readonly string[]): void {
+  for (const dir of files.keys()) if (dirs.some((left) => isWithin(dir, left))) files.delete(dir);
 }
 
 export function pathsNamed({ files }: Survey, wanted: (name: string, dir: string) => boolean): string[] {

@@ -15,6 +15,8 @@ export interface Outcome {
   changed: ChangedFile[];
   /** The files that were left as they are. */
   left: string[];
+  /** The folder that holds what was overwritten, where no command takes it back. */
+  earlier?: string;
 }
 
 /** Some files are not as expected, so nothing was written. */

@@ -52,12 +52,12 @@ export async function changeWarnings(changes: readonly NetChange[], store: Store
 
 /** What the sandbox may have put in the user's folder, since it was surveyed, that no checkpoint shows. */
 export async function folderWarnings(
-  { folder, survey, ours }: Project,
+  { folder, survey, ours, isSecret }: Project,
   state: State,
   since: number,
   accounted: ReadonlySet<string>,
 ): Promise<string[]> {
-  const now = await surveyOf(folder, ours);
+  const now = await surveyOf(folder, ours, isSecret);
   const repositories = now.repositories.filter((dir) => !survey.repositories.includes(dir));
   const ignored = pathsNamed(now, (name, dir) => isRunByOthers(child(dir, name))).filter(
     (path) =>

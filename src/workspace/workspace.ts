@@ -2,6 +2,7 @@ import { messageOf, RunError } from "../agent/errors.js";
 import type { ChangedFile } from "../agent/events.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { addStep, Checkpoints } from "./checkpoints.js";
+import { earlierDir } from "./earlier.js";
 import { GIT_VARIABLES } from "./layout.js";
 import { leftoverNote, leftoversOf } from "./leftovers.js";
 import { changedFiles, netOf, only, reversed, stepsAfter } from "./net.js";
@@ -108,7 +109,10 @@ export async function openWorkspace(options: WorkspaceOptions): Promise<Workspac
         notes.push(...(await folderWarnings(project, state, attachedAt, accounted)));
       }
       notes.push(
-        ...about(outside, "These changed while no tool was running, so the diff and undo leave that out"),
+        ...about(outside, "These changed while no tool was running, so the diff and undo leave that out").map(
+          (note) =>
+            checkpoints.keptEarlier ? `${note} Their earlier versions are in ${earlierDir(stateDir)}.` : note,
+        ),
         ...(await leftoversOf(stateDir, state)).map((left) => leftoverNote(left, runId)),
       );
       return { changes: changedFiles(net), notes };

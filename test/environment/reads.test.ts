@@ -21,6 +21,7 @@ const INSTALLS = [
   'echo "$(date) done" >/tmp/stamp',
   'export PATH="$PWD/node_modules/.bin:$PATH"',
   "cargo fetch\ngo mod download",
+  "rm -rf node_modules .venv /tmp/old; mkdir -p web/node_modules/a ~/.cache",
 ];
 const READS = [
   "make",
@@ -42,6 +43,9 @@ const READS = [
   "pip install $(echo .)",
   "echo $(echo $(cat VERSION))",
   "cargo install --path .",
+  "rm -rf dist",
+  "touch config.local.json",
+  "mkdir -p /workspace/logs",
 ];
 
 test.each(INSTALLS)("%j only installs", (command) => expect(onlyInstalls(command)).toBe(true));
@@ -81,6 +85,16 @@ test("the key follows the lists that a command names and those that they name, a
   const files = { "deps/dev.txt": "-r base.txt", "deps/base.txt": "flask", "app.py": "" };
   const key = (more) => keyOf(folder({ ...files, ...more }), "pip install -r deps/dev.txt");
   expect(await key({})).toMatch(/^\w{64}$/);
-  expect(await key({ "app.py": "1", "env/pyvenv.cfg": "", "env/setup.py": "" })).toBe(await key({}));
+  expect(await key({ "app.py": "1", "env/pyvenv.cfg": "", "env/lib/setup.py": "" })).toBe(await key({}));
   expect(await key({ "deps/base.txt": "django" })).not.toBe(await key({}));
+});
+
+test("the key follows a list of requirements that sits beside a virtualenv's own files", async () => {
+  const { signal } = new AbortController();
+  const keyWith = async (list) => {
+    const dir = folder({ "api/pyvenv.cfg": "", "api/requirements.txt": list });
+    const survey = await surveyProject(dir, signal);
+    return (await fingerprintInputs(survey, "pip install -r api/requirements.txt", signal))?.digest;
+  };
+  expect(await keyWith("flask")).not.toBe(await keyWith("django"));
 });

@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { looksSecret } from "../../src/workspace/secrets.js";
 import { storedPatch } from "../../src/workspace/stored.js";
-import { folder, repository, writeFiles } from "../support/folders.js";
+import { folder, git, repository, writeFiles } from "../support/folders.js";
 import { call } from "../support/messages-server.js";
-import { agent, opened, pathsOf, read } from "./support.js";
+import { agent, opened, pathsOf, read, snapshot } from "./support.js";
 
 const SECRET = "hunter2-value";
 const HIDDEN = [".env", "apps/web/.env.local", "deploy/id_rsa", "ignored/tls.key", "store/production"];
@@ -89,6 +89,50 @@ test("a resumed run hides a secret file that has appeared since, but not one of 
   await second.finish();
   expect((await storedPatch(first.stateDir)).toString()).toContain("+made\n+more\n");
 });
+
+test("a secret file that the agent made is hidden on resume once the user has filled it in", async () => {
+  const repo = folder({ a: "a\n" });
+  const first = await opened(repo);
+  await first.work("echo KEY= > .env");
+  await first.finish();
+  writeFiles(repo, { ".env": `KEY=${SECRET}\n` });
+  const second = await opened(repo, { stateDir: first.stateDir, turn: 1 });
+  expect(await second.work("cat .env")).toBe("");
+  await second.finish();
+});
+
+test.each(["mount", "copy"])(
+  "in a %s, a pyvenv.cfg does not uncover the secrets or the .git beside it",
+  async (kind) => {
+    const repo = repository({ "api/a": "", "lib/b": "" });
+    writeFiles(repo, { "api/pyvenv.cfg": "", "api/conf/.env": SECRET, "lib/pyvenv.cfg": "" });
+    git(repo, "init", "-q", "lib/sub");
+    git(join(repo, "lib/sub"), "config", "http.extraHeader", SECRET);
+    const run = await opened({ kind, repo });
+    expect(await run.work(`grep -rl ${SECRET} . || true`)).toBe("");
+    await run.finish();
+  },
+);
+
+test.each(["mount", "copy"])(
+  "in a %s, a git directory of another name is covered as .git is",
+  async (kind) => {
+    const repo = folder({ a: "a\n" });
+    git(repo, "init", "-q", "--separate-git-dir", ".bare");
+    git(repo, "add", "a");
+    git(repo, "commit", "-qm", "Start");
+    git(repo, "config", "http.extraHeader", SECRET);
+    const before = snapshot(repo);
+    const look = `grep -rl ${SECRET} . || git log --format=%s; touch .bare/hooks/pre-push 2>/dev/null || true`;
+    const first = await opened({ kind, repo });
+    expect(await first.work(look)).toBe("Start\n");
+    await first.finish();
+    const resumed = await opened({ kind, repo }, { stateDir: first.stateDir, turn: 1 });
+    expect(await resumed.work(look)).toBe("Start\n");
+    await resumed.finish();
+    expect(snapshot(repo)).toEqual(before);
+  },
+);
 
 test("runs that are kept inside the workspace are out of the sandbox's reach, and of the patch", async () => {
   const repo = repository({ a: "a\n" });
