@@ -78,9 +78,13 @@ export async function remove(sandbox: Sandbox, paths: string[], signal: AbortSig
 /** Removes a project that was sent, and its history, leaving only the folders down to the root. */
 export async function emptyWorkspace(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
   const all = `${TOP}/* ${TOP}/.[!.]* ${TOP}/..?* ${ASIDE}*`;
+  // The engine made the folders above the root, so its owner may be unable to remove them.
   await check(
     sandbox,
-    sh(`chmod -R u+w ${all} 2>/dev/null; rm -rf ${all} && mkdir -p "$1"`, sandbox.root),
+    sh(
+      `chmod -R u+w ${all} 2>/dev/null; rm -rf ${all}; mkdir -p "$1" && [ -z "$(find ${all} ! -type d 2>/dev/null)" ]`,
+      sandbox.root,
+    ),
     signal,
   );
 }
