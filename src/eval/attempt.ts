@@ -70,7 +70,7 @@ export async function makeAttempt(plan: AttemptPlan): Promise<Attempt | undefine
     duration_ms: Math.round(performance.now() - began),
     turns: result.turns,
     usage: result.usage,
-    cost_usd: result.turns === 0 ? 0 : result.cost_usd,
+    cost_usd: result.turns === 0 ? (result.cost_usd ?? 0) : result.cost_usd,
     discarded_cost_usd,
     image,
     commit: supply?.commit ?? null,

@@ -38,7 +38,13 @@ export class Meter {
         // Not a limit: graded as it stands, the attempt would fail for what others spent.
         if (this.spent >= this.budget) throw new RunError("interrupted", "The batch's budget is spent.");
         try {
-          const reply = await model.reply(request, options);
+          const reply = await model.reply(request, {
+            ...options,
+            onAbandoned: (bill) => {
+              this.spent += bill.cost_usd ?? 0;
+              options.onAbandoned?.(bill);
+            },
+          });
           this.spent += reply.cost_usd ?? 0;
           this.failures = 0;
           return reply;

@@ -2,17 +2,15 @@ import { existsSync } from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { messageOf, RunError } from "../agent/errors.js";
-import { readJournal } from "../runs/journal.js";
 import { type Lock, takeLock } from "../runs/lock.js";
 import { writeAtomically } from "../runs/output-file.js";
+import { DISCARDED, unrecordedCost } from "./costs.js";
 import { type AttemptPaths, attemptPaths, MANIFEST_FILE } from "./layout.js";
 import { differences } from "./manifest.js";
 import type { Manifest } from "./records.js";
 import { readBatch, readManifest } from "./store.js";
 
 const OURS = ["attempts", "results.jsonl", "summary.json", "report.html", "junit.xml", "predictions.jsonl"];
-/** The journals of an attempt's earlier tries. */
-const DISCARDED = /^discarded-\d+\.jsonl$/;
 
 export interface Slot {
   id: string;
@@ -91,10 +89,8 @@ function refuseChanges(dir: string, changes: readonly string[]): void {
 async function standingOf(dir: string): Promise<Omit<Standing, "warnings">> {
   const { manifest, attempts, missing } = await readBatch(dir);
   const standing = { passed: 0, failed: 0, spent: 0, todo: missing };
-  for (const { id, attempt } of missing) {
-    const paths = attemptPaths(dir, id, attempt);
-    standing.spent += (await costIn(paths.journal)) + (await discardedCost(paths));
-  }
+  for (const { id, attempt } of missing)
+    standing.spent += await unrecordedCost(attemptPaths(dir, id, attempt));
   for (const { id, attempt, verdict, cost_usd, discarded_cost_usd } of attempts) {
     standing.spent += (cost_usd ?? 0) + discarded_cost_usd;
     if (verdict === "error") standing.todo.push({ id, attempt });
@@ -116,25 +112,5 @@ export async function clearAttempt(paths: AttemptPaths): Promise<number> {
     if (name === basename(paths.journal)) await rename(path, join(paths.dir, `discarded-${tries + 1}.jsonl`));
     else await rm(path, { recursive: true, force: true });
   }
-  return discardedCost(paths);
-}
-
-async function discardedCost({ dir }: AttemptPaths): Promise<number> {
-  let cost = 0;
-  for (const name of await readdir(dir).catch(() => [])) {
-    if (DISCARDED.test(name)) cost += await costIn(join(dir, name));
-  }
-  return cost;
-}
-
-async function costIn(journal: string): Promise<number> {
-  let cost = 0;
-  try {
-    for await (const event of readJournal(journal)) {
-      if (event.type === "reply" || event.type === "compacted") cost += event.cost_usd ?? 0;
-    }
-  } catch {
-    // A journal that is missing or damaged has told all that it can.
-  }
-  return cost;
+  return unrecordedCost(paths);
 }

@@ -146,7 +146,7 @@ test("the batch's budget stops it without failing anyone, and counts what earlie
   const limit = (usd) => ["--concurrency", "1", "--max-total-cost", usd];
   const first = await evaluate(list, limit("2.5"), { env });
   expect([first.code, first.verdicts, requests.length]).toEqual([3, { a: "passed" }, 3]);
-  expect(first.summary).toMatchObject({ failed: 0, errors: 0, not_run: 2 });
+  expect(first.summary).toMatchObject({ failed: 0, errors: 0, not_run: 2, discarded_cost_usd: 1 });
   const { out } = first;
   expect((await evaluate(list, limit("3"), { env, out })).result.summary).toContain("cost limit of $3");
   expect(requests).toHaveLength(3);

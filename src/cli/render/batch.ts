@@ -1,6 +1,7 @@
 import { join, relative } from "node:path";
 import type { RunEvent } from "../../agent/events.js";
 import type { Observer } from "../../eval/batch.js";
+import { costOf } from "../../eval/costs.js";
 import type { Summary } from "../../eval/outputs/index.js";
 import type { Attempt, Manifest } from "../../eval/records.js";
 import type { Slot, Standing } from "../../eval/resume.js";
@@ -76,9 +77,8 @@ export class BatchDisplay implements Observer {
 
   heard(slot: Slot, event: RunEvent | { type: "grading" }): void {
     if (event.type === "notice" && event.level === "warning") this.emit(event);
-    if (event.type === "reply" || event.type === "compacted") {
-      this.#spent = this.#spent === null || event.cost_usd === null ? null : this.#spent + event.cost_usd;
-    }
+    const billed = event.type === "grading" ? 0 : costOf(event);
+    this.#spent = this.#spent === null || billed === null ? null : this.#spent + billed;
     const row = this.#running.get(slot);
     if (row) row.doing = activityOf(event) ?? row.doing;
   }

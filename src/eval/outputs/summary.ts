@@ -1,4 +1,5 @@
 import { addUsage, NO_USAGE, type Usage } from "../../agent/model.js";
+import { unrecordedCost } from "../costs.js";
 import { BATCH_VERSION, type Manifest } from "../records.js";
 import { type Results, slotsOf } from "./results.js";
 import { passAtK, passInterval, type Spread, spreadOf, sum } from "./statistics.js";
@@ -59,8 +60,9 @@ export async function summarise(results: Results): Promise<Summary> {
   const [costs, turns, durations]: [number[], number[], number[]] = [[], [], []];
   let [usage, discarded] = [NO_USAGE, 0];
 
-  for await (const { id, record } of slotsOf(results)) {
+  for await (const { id, record, paths } of slotsOf(results)) {
     counts[record?.verdict ?? "not_run"] += 1;
+    discarded += record?.discarded_cost_usd ?? (await unrecordedCost(paths));
     if (!record) continue;
     const { verdict, status, image } = record;
     if (verdict === "passed") passesByTask.set(id, (passesByTask.get(id) ?? 0) + 1);
@@ -70,7 +72,6 @@ export async function summarise(results: Results): Promise<Summary> {
     turns.push(record.turns);
     durations.push(record.duration_ms);
     usage = addUsage(usage, record.usage);
-    discarded += record.discarded_cost_usd;
   }
 
   const passes = [...passesByTask.values()];
