@@ -1,8 +1,9 @@
 import { accessSync, constants, lstatSync, type Stats, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { each, type Folder, MAX_FILE_BYTES, orAbsent } from "./folder.js";
-import { type Ignores, ignoresOf, STAGED_RULE } from "./ignore-rules.js";
-import { baseOf, bytesOf, dirOf, isPlainPath, isStaged, listOf, namesIn, parentsOf } from "./names.js";
+import { type Ignores, ignoresOf } from "./ignore-rules.js";
+import { baseOf, bytesOf, dirOf, isPlainPath, listOf, namesIn, parentsOf } from "./names.js";
+import { clearStaged, isStaged, STAGED_RULE } from "./staged.js";
 import type { Change, State, Version } from "./state.js";
 import { type Store, versionOf } from "./store.js";
 
@@ -67,7 +68,7 @@ export class FolderTracker {
     await each(known, ([path, [before, lastStamp]]) => {
       if (!isPlainPath(path)) return;
       const stats = this.folder.stat(path);
-      if (isStaged(path)) return this.folder.discard(path);
+      if (isStaged(path)) return clearStaged(this.folder, path);
       // Git does not look into a new repository, even where a file was.
       if (stats?.isDirectory() && (strange.has(`${path}/`) || this.#isNewRepository(path))) {
         for (const inner of this.folder.walk(path, this.#ignores)) {

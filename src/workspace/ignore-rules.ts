@@ -18,8 +18,6 @@ export const GENERATED_FOLDERS = [
 /** Installed or generated in any project, whether or not it says so. */
 export const DEPENDENCY_FOLDERS = ["node_modules", ".venv", ...GENERATED_FOLDERS];
 export const BUILT_IN_RULES = [...DEPENDENCY_FOLDERS.map((name) => `${name}/`), "/venv/"];
-/** Goes last, so that checkpoints find what a write left over even where `*.tmp` is ignored. */
-export const STAGED_RULE = "!.sandbox-agent-*.tmp";
 
 const PROJECT_FILE = /\.py$|^(requirements.*\.txt|pyproject\.toml|package\.json)$/;
 

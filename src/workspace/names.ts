@@ -67,11 +67,6 @@ export function isPlainPath(path: string): boolean {
   return !/(^|\/)\.{0,2}(\/|$)|(^|[/\\])(\.\.|(\.git|git~1)[. ]*(:[^/]*)?)([/\\]|$)|\0/i.test(seen);
 }
 
-/** Whether this is where a write was staged, which is left over unless that write is going on. */
-export function isStaged(path: string): boolean {
-  return /^\.sandbox-agent-[\da-f-]{12,36}\.tmp$/.test(baseOf(path));
-}
-
 /** For a sentence: the first few, and how many more. */
 export function listed(paths: readonly string[], most = 8): string {
   const shown = paths.slice(0, most).map((path) => path.toWellFormed().replaceAll("\n", "␊"));

@@ -10,10 +10,11 @@ import { FolderTracker } from "./folder-tracker.js";
 import { imageLink } from "./image-link.js";
 import { gitPlacements, handOver, mountsFor, removeTree, rootOf } from "./layout.js";
 import type { Link } from "./link.js";
-import { isStaged, listed } from "./names.js";
+import { listed } from "./names.js";
 import { ASIDE, gitDirOf } from "./private-git.js";
 import { beginState, installedIn, type Project, reopenProject } from "./project.js";
 import { hiddenOf, watchHidden } from "./secrets.js";
+import { clearStaged, isStaged } from "./staged.js";
 import { loadState, newState, type State, saveState, stored } from "./state.js";
 import type { Store } from "./store.js";
 import { streamLink } from "./stream-link.js";
@@ -102,7 +103,7 @@ async function openFolder(options: WorkspaceOptions, source: FolderSource, store
     : begin(options, source, owner));
   signal.throwIfAborted();
 
-  for (const path of pathsNamed(project.survey, isStaged)) project.folder.discard(path);
+  for (const path of pathsNamed(project.survey, isStaged)) clearStaged(project.folder, path);
   state.streamed = transfer === "stream";
   const root = rootOf(state);
   const mounts = state.streamed ? [] : mountsFor(stateDir, state, project, hidden);

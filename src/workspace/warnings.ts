@@ -1,6 +1,7 @@
 import { baseOf, child, listed } from "./names.js";
 import type { NetChange } from "./net.js";
 import type { Project } from "./project.js";
+import { isBackup, isStaged } from "./staged.js";
 import { isOpaque, type State } from "./state.js";
 import { hasContent, type Store } from "./store.js";
 import { pathsNamed, surveyOf } from "./survey.js";
@@ -67,6 +68,10 @@ export async function folderWarnings(
     ...about(
       repositories.map((dir) => child(dir, ".git")),
       "Git obeys the hooks and config in a new .git, which undo leaves, so read or remove these before using git there",
+    ),
+    ...about(
+      pathsNamed(now, isStaged).filter((path) => isBackup(folder, path)),
+      "A write was cut short, so a file beside each of these may be incomplete. They hold its old content, and are yours to remove",
     ),
     ...about(ignored, "Your machine may run these ignored files, which changed and are not in the diff"),
   ];

@@ -60,6 +60,17 @@ test("a write that was cut short leaves nothing in the folder or the diff, even 
   expect(names()).toEqual(["a", "b", "mine.tmp"]);
 });
 
+test("the backup of a half-written file stays, and is named but not in the diff", async () => {
+  const repo = folder({ a: "0\n" });
+  const [begun, early] = [1, 2].map(() => `.sandbox-agent-${randomUUID()}.tmp`);
+  const run = await opened(repo);
+  await run.work(`touch ${begun} ${begun}.old ${begun}.begun ${early} ${early}.old`);
+  const { changes, notes } = await run.finish();
+  expect(readdirSync(repo).sort()).toEqual([`${begun}.begun`, `${begun}.old`, "a"]);
+  expect(changes).toEqual([]);
+  expect(notes).toContain(`${begun}.old.`);
+});
+
 test("a folder of sources is followed, though a virtualenv was made in it", async () => {
   const repo = repository({ "lib/a.c": "0\n" });
   writeFiles(repo, { "lib/pyvenv.cfg": "", "api/pyvenv.cfg": "", "api/app.py": "", "env/pyvenv.cfg": "" });
