@@ -1,6 +1,7 @@
 import { accessSync, constants, lstatSync, type Stats, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { each, type Folder, MAX_FILE_BYTES, orAbsent } from "./folder.js";
+import { Glance, stampOf } from "./glance.js";
 import { type Ignores, ignoresOf } from "./ignore-rules.js";
 import { baseOf, bytesOf, dirOf, isPlainPath, listOf, namesIn, parentsOf } from "./names.js";
 import { clearStaged, isStaged, STAGED_RULE } from "./staged.js";
@@ -16,6 +17,7 @@ export type Sighting = Change & { at?: number };
  */
 export class FolderTracker {
   readonly #ignores: Ignores;
+  #glance?: Glance<[Buffer, Buffer]>;
 
   constructor(
     readonly folder: Folder,
@@ -44,14 +46,18 @@ export class FolderTracker {
       else if (stats) this.state.seen.push([path, null, ""]);
     });
     await this.#git(["update-index", "--add", "--remove", "-z", "--stdin"], listOf(indexed));
+    this.#glance = new Glance(this.folder, this.#ignores, indexed);
   }
 
   /** Call it while no tool is writing: it also removes what a write that was cut short left behind. */
   async scan(): Promise<Sighting[]> {
-    const [differing, others] = await Promise.all([
-      this.#git(["diff-files", "--raw", "-z", "--relative", "--ignore-submodules"]),
-      this.#git(["ls-files", "--others", "-z", `--exclude-from=${join(this.store.dir, "rules")}`]),
-    ]);
+    const list = (): Promise<[Buffer, Buffer]> =>
+      Promise.all([
+        this.#git(["diff-files", "--raw", "-z", "--relative", "--ignore-submodules"]),
+        this.#git(["ls-files", "--others", "-z", `--exclude-from=${join(this.store.dir, "rules")}`]),
+      ]);
+    const watched = new Set(this.state.seen.map(([path]) => path));
+    const [differing, others] = await (this.#glance?.listing(list, watched) ?? list());
     const known = new Map<string, [Version, string]>();
     for (const path of namesIn(others)) known.set(path.replace(/\/$/, ""), [null, ""]);
     const fields = namesIn(differing);
@@ -109,12 +115,6 @@ export function versionAt(folder: Folder, path: string, store?: Store): Version 
   if (content) return store ? store.put(content) : versionOf(content);
   const stats = folder.stat(path);
   return stats?.isFile() ? `opaque ${stats.size}:${stats.mtimeMs}` : null;
-}
-
-/** Empty while a further write could leave the same stamp, which is for longer where times are whole seconds. */
-function stampOf(stats: Stats | undefined): string {
-  if (!stats || Date.now() - stats.ctimeMs < (stats.ctimeMs % 1000 === 0 ? 2500 : 50)) return "";
-  return [stats.ino, stats.size, stats.mode, stats.mtimeMs, stats.ctimeMs].join(":");
 }
 
 function isIndexable(file: Buffer, stats: Stats): boolean {

@@ -1,0 +1,59 @@
+import type { Stats } from "node:fs";
+import type { Folder } from "./folder.js";
+import { DEPENDENCY_FOLDERS, type Ignores } from "./ignore-rules.js";
+import { baseOf, parentsOf } from "./names.js";
+
+/** Past this, looking at each file costs more than starting git. */
+const MAX_ENTRIES = 600;
+
+/** Empty while a further write could leave the same stamp, which is for longer where times are whole seconds. */
+export function stampOf(stats: Stats | undefined): string {
+  if (!stats || Date.now() - stats.ctimeMs < (stats.ctimeMs % 1000 === 0 ? 2500 : 50)) return "";
+  return [stats.ino, stats.size, stats.mode, stats.mtimeMs, stats.ctimeMs].join(":");
+}
+
+/** Spares a small project the start of git for a turn in which nothing new has changed. */
+export class Glance<Listing> {
+  #last?: { stamps: Map<string, string>; listing: Listing };
+  #tooLarge: boolean;
+  readonly #indexedFolders: Set<string>;
+
+  constructor(
+    private readonly folder: Folder,
+    private readonly ignores: Ignores,
+    indexed: readonly string[],
+  ) {
+    this.#tooLarge = indexed.length > MAX_ENTRIES;
+    this.#indexedFolders = new Set(this.#tooLarge ? [] : indexed.flatMap(parentsOf));
+  }
+
+  /** What `list` gave last time, if no file has come, gone or changed since, but for those in `watched`. */
+  async listing(list: () => Promise<Listing>, watched: ReadonlySet<string>): Promise<Listing> {
+    const stamps = this.#look();
+    const last = this.#last;
+    const isSame = ([path, stamp]: [string, string]): boolean =>
+      watched.has(path) ? last?.stamps.has(path) === true : stamp !== "" && stamp === last?.stamps.get(path);
+    if (stamps && stamps.size === last?.stamps.size && [...stamps].every(isSame)) return last.listing;
+    const listing = await list();
+    this.#last = stamps && { stamps, listing };
+    return listing;
+  }
+
+  #look(): Map<string, string> | undefined {
+    if (this.#tooLarge) return undefined;
+    const stamps = new Map<string, string>();
+    const skip = (path: string, isFolder: boolean): boolean => {
+      this.#tooLarge ||= stamps.size > MAX_ENTRIES;
+      if (isFolder) stamps.set(`${path}/`, "folder");
+      return this.#tooLarge || (isFolder && this.#isBeyondGit(path));
+    };
+    for (const path of this.folder.walk("", skip)) stamps.set(path, stampOf(this.folder.stat(path)));
+    return this.#tooLarge ? undefined : stamps;
+  }
+
+  #isBeyondGit(dir: string): boolean {
+    const name = baseOf(dir);
+    if (name === ".git") return true;
+    return DEPENDENCY_FOLDERS.includes(name) && !this.#indexedFolders.has(dir) && this.ignores(dir, true);
+  }
+}
