@@ -45,7 +45,7 @@ export async function execute(request: Request): Promise<never> {
   }
 }
 
-/** The first signal asks the command to stop and clean up. The second does not wait. */
+/** The first signal asks the command to stop and clean up. A further SIGINT does not wait; CI runners follow theirs with SIGTERM. */
 function watchSignals(output: Output): AbortSignal {
   const controller = new AbortController();
   let firstAt = 0;
@@ -58,7 +58,8 @@ function watchSignals(output: Output): AbortSignal {
         process.stderr.write(clear);
         output.err.print(output.err.colours.yellow("Stopping. Press Ctrl-C again to leave at once."));
         controller.abort(new Interrupted(name));
-      } else if (Date.now() - firstAt > ECHO_MS) process.exit(output.fail(new Interrupted(name)));
+      } else if (name === "SIGINT" && Date.now() - firstAt > ECHO_MS)
+        process.exit(output.fail(new Interrupted(name)));
     });
   }
   return controller.signal;
