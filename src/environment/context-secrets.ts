@@ -1,11 +1,12 @@
 import { mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join, relative, resolve } from "node:path";
+import { basename, dirname, join, relative, resolve } from "node:path";
 import type { Settings } from "../config/settings.js";
 import { stateHome } from "../runs/home.js";
 import { Folder } from "../workspace/folder.js";
 import { capture, topOf, trackedIn } from "../workspace/private-git.js";
-import { hiddenOf, looksSecret } from "../workspace/secrets.js";
+import { findSecrets, hiddenOf, looksSecret } from "../workspace/secrets.js";
+import { surveyOf } from "../workspace/survey.js";
 
 /** The parts of a git directory that hold remotes' addresses, and so at times a token. */
 const GIT_PRIVATE = /(^|\/)\.git\/(modules\/.+\/)?(config|FETCH_HEAD|logs)$/;
@@ -17,26 +18,34 @@ export async function hiddenFromBuild(
   settings: Pick<Settings, "secretFiles" | "reveal">,
 ): Promise<(path: string, isFolder: boolean) => boolean> {
   const [root, base] = await Promise.all([realpath(context), realpath(project)]);
-  const tracked = await trackedUnder(root);
+  const { tracked, gitDirs } = await repositoryOf(root);
   const isSecret = looksSecret(settings.secretFiles);
+  const folder = new Folder(base);
+  const known = new Set([...tracked].map((path) => relative(base, path)));
+  // These include the files behind links, whose own names may look harmless.
+  const secrets = new Set(findSecrets(folder, await surveyOf(folder, [], isSecret), isSecret, known));
   const revealing = { reveal: settings.reveal, emit: (): void => {} };
   return (path, isFolder) => {
     const full = join(root, path);
-    if (GIT_PRIVATE.test(path) || full === stateHome()) return true;
+    if (GIT_PRIVATE.test(path) || full === stateHome() || gitDirs.includes(full)) return true;
     if (isFolder) return false;
     const inProject = relative(base, full);
-    if (!isSecret(inProject) || tracked.has(full)) return false;
-    return hiddenOf(new Folder(base), [inProject], revealing).length > 0;
+    if (!(isSecret(inProject) || secrets.has(inProject)) || tracked.has(full)) return false;
+    return hiddenOf(folder, [inProject], revealing).length > 0;
   };
 }
 
-async function trackedUnder(dir: string): Promise<Set<string>> {
+/** `gitDirs` has those that are not named `.git`. */
+async function repositoryOf(dir: string): Promise<{ tracked: Set<string>; gitDirs: string[] }> {
   const top = topOf(dir);
-  if (top === undefined) return new Set();
+  if (top === undefined) return { tracked: new Set(), gitDirs: [] };
   const gitDir = await mkdtemp(join(tmpdir(), "sandbox-agent-"));
   try {
-    await capture(top, gitDir, true);
-    return new Set((await trackedIn(gitDir)).files.map((path) => resolve(top, path)));
+    const { objects } = await capture(top, gitDir, true);
+    return {
+      tracked: new Set((await trackedIn(gitDir)).files.map((path) => resolve(top, path))),
+      gitDirs: objects.map((store) => dirname(store)).filter((path) => basename(path) !== ".git"),
+    };
   } finally {
     await rm(gitDir, { recursive: true, force: true });
   }

@@ -45,6 +45,18 @@ describe("--dockerfile", () => {
     expect(output.split("\n")).toEqual(["./a/B.LOG", "./big/keep", "./ca.pem", "./dev.key", "./out"]);
   });
 
+  test("leaves out the file behind a secret's link, and a git directory of another name", async () => {
+    const repo = folder({ Dockerfile: `${from()}COPY . /app`, "store/live": "TOKEN=1", "store/open": "" });
+    git(repo, "init", "-q", "--separate-git-dir", ".bare");
+    symlinkSync("store/live", join(repo, ".env"));
+    const { output } = await visit(
+      repo,
+      { dockerfile: join(repo, "Dockerfile") },
+      "cd /app; find .bare store -type f 2>/dev/null",
+    );
+    expect(output).toBe("store/open");
+  });
+
   test("is built again only when what it is sent changes", async () => {
     const repo = folder({ Dockerfile: from(), ".dockerignore": "ignored", a: "1" });
     const settings = { dockerfile: join(repo, "Dockerfile") };
