@@ -14,7 +14,7 @@ import { dirname, join, resolve } from "node:path";
 import { stateHome } from "../runs/home.js";
 import { Folder, orAbsent } from "./folder.js";
 import { git, initGitDir, setAlternates, unlessRefused } from "./git.js";
-import { keyOf, listOf, namesIn } from "./names.js";
+import { keyOf, listOf, namesIn, parentsOf } from "./names.js";
 import { type Repository, stored } from "./state.js";
 
 /** How the names start of what does not fit under a `.git` of the workspace. Any user can write in /tmp. */
@@ -39,14 +39,15 @@ export function topOf(dir: string): string | undefined {
   return dirname(dir) === dir ? undefined : topOf(dirname(dir));
 }
 
-/** Remembers a folder that a sandbox could write while it had no `.git` to cover. */
-export function noteNoGit(dir: string): void {
+/** Remembers where a sandbox could make a `.git`: beneath `dir`, and in it unless it `hasGit` to cover. */
+export function noteWritable(dir: string, hasGit: boolean): void {
   mkdirSync(dirname(noGitMark(dir)), { recursive: true, mode: 0o700 });
-  writeFileSync(noGitMark(dir), "");
+  writeFileSync(noGitMark(`${dir}/`), "");
+  if (!hasGit) writeFileSync(noGitMark(dir), "");
 }
 
 export function couldBePlanted(top: string): boolean {
-  return existsSync(noGitMark(top));
+  return [top, ...parentsOf(top).map((dir) => `${dir}/`)].some((dir) => existsSync(noGitMark(dir)));
 }
 
 function noGitMark(dir: string): string {

@@ -22,7 +22,7 @@ import {
   gitDirOf,
   makeLive,
   narrow,
-  noteNoGit,
+  noteWritable,
   topOf,
   trackedIn,
 } from "./private-git.js";
@@ -65,7 +65,7 @@ export async function beginState(
     );
   }
 
-  if (source === "mount" && !survey.repositories.includes("")) noteNoGit(repo);
+  if (source === "mount") noteWritable(repo, survey.repositories.includes(""));
 
   const tracked: string[] = [];
   const excludes: string[][] = [];

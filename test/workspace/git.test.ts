@@ -149,6 +149,16 @@ test("a .git that the sandbox plants in a plain folder does not show the next ru
   expect(await second.work("git cat-file --batch --batch-all-objects 2>/dev/null")).toBe("");
 });
 
+test("a .git that the sandbox plants in a subfolder does not show a later run there another repository", async () => {
+  const elsewhere = repository({ private: "another project\n" });
+  const repo = repository({ "app/a": "a\n" });
+  const first = await opened(repo);
+  await first.work(`echo gitdir: ${elsewhere}/.git > app/.git`);
+  await first.finish();
+  const second = await opened(join(repo, "app"));
+  expect(await second.work("git cat-file --batch --batch-all-objects 2>/dev/null")).toBe("");
+});
+
 test("a git that the sandbox leaves on the PATH is not run", async () => {
   const repo = withHistory();
   const marker = join(folder(), "ran");
