@@ -75,7 +75,7 @@ async function buildCli(): Promise<void> {
     lineLimit: 200,
     write: false,
     // Large, and loaded on rare paths only.
-    external: ["winston", "undici", "@kubernetes/client-node", "ws"],
+    external: ["winston", "undici", "ws"],
     // Its CommonJS build hides its imports from a bundler.
     alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
     // Bundled CommonJS packages require Node's own modules.

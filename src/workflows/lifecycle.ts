@@ -106,6 +106,11 @@ async function perform(
   try {
     const askHost = hostApproval(settings.approve, plan.ask, AbortSignal.any([signal, over.signal]));
     const soleSandbox = workflow !== "fix";
+    if (!soleSandbox && settings.setup && !backend.images.local) {
+      const text =
+        "On this back end a check has only what --setup left in the project. Put the rest in the image.";
+      emit({ type: "notice", level: "warning", text });
+    }
     station = await openStation({
       ...watch,
       soleSandbox,

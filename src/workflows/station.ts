@@ -126,7 +126,9 @@ async function open(options: StationOptions, transfer: "bind" | "stream"): Promi
       workspace,
       network,
       image: environment.image,
-      facts: [...network.facts, ...workspace.facts, ...environment.facts],
+      get facts() {
+        return [...network.facts, ...workspace.facts, ...environment.facts];
+      },
       online,
       launch: (more = {}) =>
         launch(

@@ -1,4 +1,5 @@
 import { EXIT_CODES, messageOf } from "../../agent/errors.js";
+import type { Leftover } from "../../workflows/prune.js";
 import { BACKEND_KEYS, type Command, settingFlags } from "../command.js";
 
 const KEEP = "30d";
@@ -22,6 +23,7 @@ export const prune: Command = {
     const { duration } = await import("../../config/values.js");
     const { connectBackend } = await import("../../workflows/backend.js");
     const { backendLeftovers, oldRuns, tryRemoving } = await import("../../workflows/prune.js");
+    const { abandonedScratch } = await import("../../eval/scratch.js");
     const { plain } = await import("../render/safe.js");
     const age = parseValue(duration(0, 36_500), flags["older-than"] ?? KEEP, "--older-than");
     const before = Date.now() - age * 1000;
@@ -37,7 +39,7 @@ export const prune: Command = {
     const onBackend = await connectBackend(settings)
       .then((backend) => backendLeftovers(backend, before))
       .catch((error: unknown) => warn(`Containers and caches were not looked at. ${messageOf(error)}`));
-    const leftovers = [...onBackend, ...(await oldRuns(before))];
+    const leftovers: Leftover[] = [...onBackend, ...(await oldRuns(before)), ...(await abandonedScratch())];
     for (const leftover of leftovers) {
       signal.throwIfAborted();
       const { name } = leftover;
