@@ -6,7 +6,7 @@ import { IMAGES } from "../../support/engine.js";
 import { folder } from "../../support/folders.js";
 import { blocksOf, say } from "../../support/messages-server.js";
 import { bash, scene } from "../../support/run.js";
-import { expectNoPod, kubectl, ON_CLUSTER, pods, SMALL } from "./cluster.js";
+import { deleteRunningPod, expectNoPod, ON_CLUSTER, SMALL } from "./cluster.js";
 
 const FLAGS = [...ON_CLUSTER, "--accept-open-network"];
 
@@ -66,11 +66,6 @@ async function batchOf(tasks: typeof TASKS, between = async () => {}) {
     });
     return { attempts, files, stderr, summary: JSON.parse(read("summary.json")) };
   };
-}
-
-async function deleteRunningPod() {
-  const [{ metadata }] = (await pods()).filter((pod) => !pod.metadata.deletionTimestamp);
-  await kubectl(["delete", "pod", metadata.name]);
 }
 
 test("a batch of 20 tasks has the same verdicts and patches as on Docker", async () => {

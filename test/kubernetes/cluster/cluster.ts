@@ -32,6 +32,11 @@ export async function pods(selector = `${HOME_LABEL}=${homeId()}`): Promise<any[
   return JSON.parse(await kubectl(["get", "pods", "--selector", selector, "--output=json"])).items;
 }
 
+export async function deleteRunningPod() {
+  const [{ metadata }] = (await pods()).filter((pod) => !pod.metadata.deletionTimestamp);
+  await kubectl(["delete", "pod", metadata.name]);
+}
+
 export async function expectNoPod(selector?: string) {
   const names = async () => (await pods(selector)).map(({ metadata }) => metadata.name);
   await vi.waitFor(async () => expect(await names()).toEqual([]), { timeout: 120_000, interval: 1000 });
