@@ -53,6 +53,8 @@ async function runCommand(
     const [program = "", ...args] = [...enter, ...command];
     const env = {
       ...process.env,
+      // The command would take it for a misspelt setting.
+      SANDBOX_AGENT_TEST_KUBE_CONTEXT: undefined,
       KUBECONFIG,
       SANDBOX_AGENT_BASE_IMAGE: base.name,
       [PROVIDED]: JSON.stringify(provided),

@@ -1,4 +1,5 @@
-import { KubeConfig } from "@kubernetes/client-node";
+// Not the index, from which a bundler cannot leave out the generated API.
+import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { messageOf, RunError } from "../agent/errors.js";
 import type { Settings } from "../config/settings.js";
 
