@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
+import { rmdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
@@ -92,7 +93,7 @@ export async function withPrivateCluster<T>(
     const left = await run([...ctr, "--connect-timeout=2s", "containers", "list", "--quiet"]).catch(() => "");
     node.stdin.destroy();
     await exited;
-    removeCgroups(left.split("\n").filter(Boolean));
+    await removeCgroups(left.split("\n").filter(Boolean));
     fs.rmSync(dir, { recursive: true, force: true });
     release();
   }
@@ -120,6 +121,9 @@ async function loadImages(
   signal: AbortSignal,
 ): Promise<void> {
   const present = (await run([...ctr, "images", "list", "--quiet"])).split("\n");
+  const wanted = images.flatMap(({ source, id, name }) => [`docker.io/${source}`, id, name]);
+  const stale = present.filter((name) => name && !wanted.includes(name));
+  if (stale.length > 0) await run([...ctr, "images", "remove", ...stale], signal);
   for (const { source, name } of images.filter((image) => !present.includes(image.name))) {
     say(`copying ${source} to the cluster`);
     await pipeline(await engine.docker.getImage(source).get(), fs.createWriteStream(archive), { signal });
@@ -129,12 +133,9 @@ async function loadImages(
 }
 
 /** Of containers that were still there when the cluster ended. Unlike their mounts, these outlast the namespaces. */
-function removeCgroups(ids: string[]): void {
+async function removeCgroups(ids: string[]): Promise<void> {
   const root = "/sys/fs/cgroup";
   for (const hierarchy of ["", ...fs.readdirSync(root)]) {
-    for (const id of ids) {
-      const path = join(root, hierarchy, "k8s.io", id);
-      if (fs.existsSync(path)) fs.rmdirSync(path);
-    }
+    for (const id of [...ids, ""]) await rmdir(join(root, hierarchy, "k8s.io", id)).catch(() => {});
   }
 }

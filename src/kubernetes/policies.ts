@@ -21,8 +21,8 @@ export function gapIn(policies: readonly V1NetworkPolicy[], labels: Labels): str
 function selects({ matchLabels = {}, matchExpressions = [] }: V1LabelSelector = {}, labels: Labels): boolean {
   const meets = ({ key, operator, values = [] }: (typeof matchExpressions)[number]): boolean => {
     const value = labels[key];
-    const found =
-      value !== undefined && (operator.endsWith("Exist") || operator === "Exists" || values.includes(value));
+    const anyValue = operator === "Exists" || operator === "DoesNotExist";
+    const found = value !== undefined && (anyValue || values.includes(value));
     return operator === "In" || operator === "Exists" ? found : !found;
   };
   return (
