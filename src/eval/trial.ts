@@ -121,10 +121,8 @@ export class Trial {
     if (project.kind === "image" && project.commit)
       await forgetFuture(station.sandbox, project.commit, signal);
     await task.prepare?.(station.sandbox, signal);
-    if (this.opening.network === settings.network) return station;
-    const others = station.facts.filter((fact) => !station.network.facts.includes(fact));
-    station.network.restrict();
-    return { ...station, facts: [...station.network.facts, ...others] };
+    if (this.opening.network !== settings.network) station.network.restrict();
+    return station;
   }
 
   private async act(session: Session): Promise<string> {

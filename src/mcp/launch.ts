@@ -1,7 +1,7 @@
 import type { McpServer } from "../config/mcp.js";
 import { CALL_VARIABLE } from "../sandbox/lane-scripts.js";
 import { inWorkspace } from "../sandbox/lanes.js";
-import { quote } from "../sandbox/quote.js";
+import { quoteInLine, RUN_LINE } from "../sandbox/quote.js";
 import type { Shell } from "../sandbox/shell.js";
 
 /** What a server takes from the agent's shell, whose profile may have set them. */
@@ -11,9 +11,9 @@ const MAX_INHERITED = 64 * 1024;
 
 /**
  * Prints its pid, then runs one line from stdin. The command comes that way because it may hold a token, and
- * an engine records an exec's arguments. `read` takes no byte beyond the line.
+ * an engine records an exec's arguments.
  */
-export const LAUNCHER = ["sh", "-c", `echo $$; nl='\n'; IFS=; set -f; read -r line && eval "$line"`];
+export const LAUNCHER = ["sh", "-c", `echo $$; IFS=; set -f; ${RUN_LINE}`];
 
 const REFERENCE = /\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
 
@@ -45,8 +45,8 @@ export function launchLine(server: McpServer, { root, variables }: Place, callId
   const exports = (from: Place["variables"], as: typeof word): string[] =>
     Object.entries(from).map(([name, value]) => `${name}=${as(value)}; export ${name}`);
   const steps = [
-    ...exports({ ...variables, [CALL_VARIABLE]: callId }, literal),
-    `cd ${literal(root)} && cd ${word(cwd.startsWith("$") ? cwd : inWorkspace(root, cwd))} || exit`,
+    ...exports({ ...variables, [CALL_VARIABLE]: callId }, quoteInLine),
+    `cd ${quoteInLine(root)} && cd ${word(cwd.startsWith("$") ? cwd : inWorkspace(root, cwd))} || exit`,
     `set -- ${[command, ...args].map(word).join(" ")}`,
     ...exports(env, word),
     'exec "$@"',
@@ -54,19 +54,15 @@ export function launchLine(server: McpServer, { root, variables }: Place, callId
   return `${steps.join("; ")}\n`;
 }
 
-function literal(text: string): string {
-  return quote(text).replaceAll("\n", `'"$nl"'`);
-}
-
 function expanded(text: string, root: string): string {
   let word = "";
   let done = 0;
   for (const { 0: whole, 1: name, 2: fallback, index } of text.matchAll(REFERENCE)) {
-    word += literal(text.slice(done, index));
+    word += quoteInLine(text.slice(done, index));
     done = index + whole.length;
-    if (name === "workspaceFolder") word += literal(root);
-    else if (fallback !== undefined) word += `\${${name}:-${literal(fallback)}}`;
+    if (name === "workspaceFolder") word += quoteInLine(root);
+    else if (fallback !== undefined) word += `\${${name}:-${quoteInLine(fallback)}}`;
     else word += `\${${name}?is not set in the sandbox. Pass it with --env or --secret}`;
   }
-  return word + literal(text.slice(done));
+  return word + quoteInLine(text.slice(done));
 }

@@ -1,17 +1,9 @@
 import { z } from "zod";
 import type { ReplyBlock } from "../agent/conversation.js";
 import type { ModelRequest, ReplyOptions, Usage } from "../agent/model.js";
+import type { Settings } from "../config/settings.js";
 
-export const PROVIDERS = ["anthropic", "openai"] as const;
-export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
-
-export type Provider = (typeof PROVIDERS)[number];
-export type Effort = (typeof EFFORTS)[number];
-
-export interface ModelOptions {
-  provider: Provider;
-  model?: string;
-  effort?: Effort;
+export interface ModelOptions extends Pick<Settings, "provider" | "model" | "effort"> {
   /** Called before each wait for a server that is rate-limiting or overloaded. */
   onBackoff?: (delayMs: number) => void;
 }

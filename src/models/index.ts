@@ -6,9 +6,6 @@ import { priceOf } from "./prices.js";
 import { remoteModel } from "./remote.js";
 import { settingsOf } from "./settings.js";
 
-export { type Effort, EFFORTS, type ModelOptions, type Provider, PROVIDERS } from "./adapter.js";
-export { DEFAULT_MODEL } from "./settings.js";
-
 const CHECK_DEADLINE_MS = 10_000;
 
 /** Fails at once on a set-up that cannot work. The SDK goes on loading while the caller starts its sandbox. */
