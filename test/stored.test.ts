@@ -10,10 +10,18 @@ import { say, toolResults } from "./support/messages-server.js";
 import { bash, scene } from "./support/run.js";
 
 test("a run of the first version is shown whole, and resumes with its settings", async () => {
-  const { json, repo, server } = await scene([bash("pwd; echo $KEPT"), say("Done.")], { repo: folder({ "docs/a.md": "hi\n" }) });
+  const { json, repo, server } = await scene([bash("pwd; echo $KEPT"), say("Done.")], {
+    repo: folder({ "docs/a.md": "hi\n" }),
+  });
   const sample = packagePath("test", "fixtures", "run-v1");
-  const journal = readFileSync(join(sample, "journal.jsonl"), "utf8").replace('"/project"', JSON.stringify(repo));
-  const events = journal.trimEnd().split("\n").map((line) => JSON.parse(line));
+  const journal = readFileSync(join(sample, "journal.jsonl"), "utf8").replace(
+    '"/project"',
+    JSON.stringify(repo),
+  );
+  const events = journal
+    .trimEnd()
+    .split("\n")
+    .map((line) => JSON.parse(line));
   const dir = join(runsDir(), events[0].run_id);
   cpSync(sample, dir, { recursive: true });
   writeFileSync(join(dir, "journal.jsonl"), journal);
@@ -24,10 +32,25 @@ test("a run of the first version is shown whole, and resumes with its settings",
   expect(server.rejections).toEqual([]);
 });
 
-test("a batch of the first version gives its report", async () => {
+test("a batch of the first version gives its report, and is continued without running anything again", async () => {
   const cwd = folder();
   cpSync(packagePath("test", "fixtures", "batch-v1"), join(cwd, "batch"), { recursive: true });
   expect((await cli(["report", "batch"], { cwd })).code).toBe(0);
-  expect(JSON.parse(readFileSync(join(cwd, "batch", "results.jsonl"), "utf8"))).toMatchObject({ id: "duration", verdict: "passed" });
+  expect(
+    await cli(
+      [
+        "eval",
+        packagePath("examples", "tasks", "tasks.yaml"),
+        "--out",
+        "batch",
+        "--agent",
+        "oracle",
+        "--limit",
+        "1",
+      ],
+      { cwd },
+    ),
+  ).toMatchObject({ code: 0, stdout: expect.stringContaining("Passed 1 of 1") });
+  expect(readFileSync(join(cwd, "batch", "results.jsonl"), "utf8")).toContain("2026-12-25T09:20");
   expect(readFileSync(join(cwd, "batch", "report.html"), "utf8")).toContain("duration.mjs");
 });

@@ -20,7 +20,7 @@ export const checkEventSchema = outcomeSchema.extend({
 });
 
 /** The runs of a check on one tree. The outcome is that of the first to fail, if one did. */
-export const trialSchema = outcomeSchema.extend({ runs: z.number(), passes: z.number() });
+const trialSchema = outcomeSchema.extend({ runs: z.number(), passes: z.number() });
 
 /** `reason` completes a sentence that starts with the path. */
 const findingSchema = z.object({ path: z.string(), reason: z.string() });

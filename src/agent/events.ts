@@ -12,7 +12,7 @@ export const changedFileSchema = z.object({
   change: z.enum(["added", "modified", "deleted"]),
 });
 
-export const planStepSchema = z.object({
+const planStepSchema = z.object({
   step: z.string(),
   status: z.enum(["pending", "in_progress", "done"]),
 });

@@ -5,7 +5,7 @@ import type { History } from "./history.js";
 export const CHARS_PER_TOKEN = 3;
 const IMAGE_TOKENS = 2000;
 
-export function estimateText(text: string): number {
+function estimateText(text: string): number {
   // By bytes, since a Chinese character or an emoji costs a token or more.
   return Math.ceil(Buffer.byteLength(text) / CHARS_PER_TOKEN);
 }

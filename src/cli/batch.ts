@@ -4,10 +4,10 @@ import { parseOptions } from "../eval/options.js";
 import type { Summary } from "../eval/outputs/index.js";
 import { planBatch } from "../eval/plan.js";
 import { loadBatchSettings } from "../eval/settings.js";
+import { counted } from "../text/format.js";
+import { plain } from "../text/safe.js";
 import type { Context } from "./context.js";
 import { BatchDisplay, closingLines, headline } from "./render/batch.js";
-import { counted } from "./render/format.js";
-import { plain } from "./render/safe.js";
 
 /** The `eval` command. */
 export async function evaluateTasks({ operands, flags, output, signal }: Context): Promise<number> {

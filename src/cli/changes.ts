@@ -3,7 +3,10 @@ import { isUtf8 } from "node:buffer";
 import { isAbsolute, relative } from "node:path";
 import { EXIT_CODES, RunError } from "../agent/errors.js";
 import { findRun, listRuns, type StoredRun } from "../runs/store.js";
+import { counted } from "../text/format.js";
+import { plainValue, visible } from "../text/safe.js";
 import { listed } from "../workspace/names.js";
+import { only } from "../workspace/net.js";
 import {
   applyRun,
   hasCheckpoints,
@@ -12,12 +15,9 @@ import {
   storedPatch,
   undoRun,
 } from "../workspace/stored.js";
-import { only } from "../workspace/net.js";
 import { Conflict, type OnEdited, type Outcome } from "../workspace/undo.js";
 import type { Context } from "./context.js";
 import { colouredDiff } from "./render/diff.js";
-import { counted } from "./render/format.js";
-import { plainValue, visible } from "./render/safe.js";
 import { changedFileLines } from "./render/summary.js";
 
 export async function showDiff(context: Context): Promise<void> {

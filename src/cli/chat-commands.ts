@@ -1,7 +1,7 @@
 import { didYouMean } from "../config/suggest.js";
+import { plain, visible } from "../text/safe.js";
 import type { Chat } from "../workflows/chat.js";
 import { colouredDiff } from "./render/diff.js";
-import { plain, visible } from "./render/safe.js";
 import type { Screen } from "./render/screen.js";
 import { spending } from "./render/summary.js";
 

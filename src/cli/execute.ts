@@ -1,9 +1,9 @@
 import { EXIT_CODES, Interrupted, RunError } from "../agent/errors.js";
 import { debug, enableDiagnostics } from "../log.js";
+import { plain } from "../text/safe.js";
 import type { Request } from "./arguments.js";
 import { createContext } from "./context.js";
 import { Output } from "./output.js";
-import { plain } from "./render/safe.js";
 
 /** npx and its kin pass on a Ctrl-C that the terminal has already sent, so one press can arrive twice. */
 const ECHO_MS = 250;

@@ -6,9 +6,9 @@ import { text } from "../config/values.js";
 import { parseFixOptions } from "../fix/options.js";
 import { fixSummary } from "../report/markdown.js";
 import { outputFile } from "../runs/output-file.js";
+import { jsonLine } from "../text/safe.js";
 import { fixCheck } from "../workflows/fix.js";
 import type { Context } from "./context.js";
-import { jsonLine } from "../safe.js";
 
 type Write = (content: string) => Promise<void>;
 

@@ -3,7 +3,7 @@ import { textOf } from "../agent/conversation.js";
 import { EXIT_CODES } from "../agent/errors.js";
 import { isTransient, type RunEvent, type RunResult } from "../agent/events.js";
 import { endingOf, resultOf } from "../agent/result.js";
-import { defused, jsonLine, plain } from "./render/safe.js";
+import { defused, jsonLine, plain } from "../text/safe.js";
 import { Screen } from "./render/screen.js";
 import { Transcript } from "./render/transcript.js";
 

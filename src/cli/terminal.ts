@@ -1,8 +1,8 @@
 import { createInterface } from "node:readline";
 import { PassThrough } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
+import { defused, visible } from "../text/safe.js";
 import { BREAK, PasteDecoder } from "./paste.js";
-import { defused, visible } from "./render/safe.js";
 import type { Screen } from "./render/screen.js";
 
 const CTRL_C = "\x03";

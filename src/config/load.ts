@@ -14,7 +14,7 @@ const SWITCH = new Map<string, boolean>([
 ]);
 
 /** `~/.config` on macOS too, where people expect a command's configuration. */
-export function userConfigPath(env: Environment): string {
+function userConfigPath(env: Environment): string {
   const base =
     env.XDG_CONFIG_HOME || (process.platform === "win32" && env.APPDATA) || join(homedir(), ".config");
   return join(base, "sandbox-agent", "config.json");

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { RunError } from "../agent/errors.js";
 import { type Machine, readJson, readSettings, settingsFolder } from "./settings.js";
 
-export interface Tls {
+interface Tls {
   ca?: string;
   cert?: string;
   key?: string;

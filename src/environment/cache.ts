@@ -15,7 +15,7 @@ const POLL_MS = 200;
 /** For one project and command. Enough to move between a few branches. */
 const ENTRIES_KEPT = 4;
 
-export const ENTRY_LABEL = "sandbox-agent.cache.entry";
+const ENTRY_LABEL = "sandbox-agent.cache.entry";
 const DIGEST_LABEL = "sandbox-agent.cache.digest";
 const FAMILY_LABEL = "sandbox-agent.cache.family";
 

@@ -30,7 +30,7 @@ export const manifestSchema = z.object({
   selection: z.object({ count: z.number(), digest: z.string() }),
 });
 
-export const gradeSchema = z.object({
+const gradeSchema = z.object({
   passed: z.boolean(),
   /** One sentence, such as "The check exited with 1." */
   reason: z.string(),

@@ -6,7 +6,7 @@ import type { Shell } from "../sandbox/shell.js";
 import type { Grade } from "./records.js";
 
 /** Where a task's project comes from. */
-export type Project =
+type Project =
   /** `repo` is a real path or a git URL. */
   | { kind: "repo"; repo: string; ref?: string }
   /** Without a `root`, it is the image's working directory. Git objects later than `commit` are removed first. */

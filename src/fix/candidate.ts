@@ -1,6 +1,6 @@
 import type { Finding } from "../agent/check.js";
 import type { Redactor } from "../agent/redactor.js";
-import { defused } from "../safe.js";
+import { defused } from "../text/safe.js";
 import { binaryGain } from "./binary.js";
 import { isInstalled, type Matcher } from "./patterns.js";
 import { joinPatch, type Section, splitPatch } from "./sections.js";

@@ -35,7 +35,7 @@ function failure(trial: Trial): string {
   return `${flaky} ${ending(trial)}:\n<output>\n${trial.output.trimEnd()}\n</output>`;
 }
 
-export function ending({ timed_out, exit_code }: Pick<Trial, "timed_out" | "exit_code">): string {
+function ending({ timed_out, exit_code }: Pick<Trial, "timed_out" | "exit_code">): string {
   return timed_out ? "ran out of time" : `failed with exit code ${exit_code}`;
 }
 

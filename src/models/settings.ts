@@ -1,7 +1,7 @@
 import { messageOf, RunError } from "../agent/errors.js";
 import type { ModelOptions, ModelSettings } from "./adapter.js";
 
-export const DEFAULT_MODEL = "claude-opus-5-6";
+const DEFAULT_MODEL = "claude-opus-5-6";
 
 const IDLE_VARIABLE = "SANDBOX_AGENT_MODEL_IDLE_SECONDS";
 const DEFAULT_IDLE_SECONDS = 300;

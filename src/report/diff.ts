@@ -1,5 +1,5 @@
 import { clipLine } from "../agent/clip.js";
-import { visible } from "../safe.js";
+import { visible } from "../text/safe.js";
 import { type Html, html } from "./html.js";
 import { empty } from "./parts.js";
 

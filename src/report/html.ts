@@ -1,4 +1,4 @@
-import { plain } from "../safe.js";
+import { plain } from "../text/safe.js";
 
 /** Markup that is safe to show. A part that is still to come keeps a long page out of memory. */
 export class Html {

@@ -1,6 +1,6 @@
 // Untrusted text enters a page only as code, where no mention, link, reference or tag is live.
 import { clip, clipLine } from "../agent/clip.js";
-import { defused, plain } from "../safe.js";
+import { defused, plain } from "../text/safe.js";
 
 /** Renderers stop counting backticks at some length, so a longer fence would not hold. */
 const LONG_RUN = /`{11,}/g;

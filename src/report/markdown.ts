@@ -1,7 +1,7 @@
 import type { Finding, FixResult, Trial } from "../agent/check.js";
 import type { RunResult } from "../agent/events.js";
-import { cost, counted, time } from "../format.js";
-import { defused } from "../safe.js";
+import { cost, counted, time } from "../text/format.js";
+import { defused } from "../text/safe.js";
 import { block, code, folded } from "./markdown-text.js";
 
 // Together these stay under the 65,536 characters that GitHub allows a pull request's description.

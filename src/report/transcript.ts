@@ -3,7 +3,7 @@ import type { ReplyBlock, ToolCall, ToolResult } from "../agent/conversation.js"
 import { messageOf } from "../agent/errors.js";
 import type { EventOf, RunEvent } from "../agent/events.js";
 import { formatPlan } from "../agent/plan.js";
-import { brief, cost, counted, time, tokens } from "../format.js";
+import { brief, cost, counted, time, tokens } from "../text/format.js";
 import { hunksView } from "./diff.js";
 import { type Content, type Html, html } from "./html.js";
 import { badge, empty } from "./parts.js";

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { open, readdir } from "node:fs/promises";
-import { join } from "node:path";
+import { join, sep } from "node:path";
 import { RunError } from "../agent/errors.js";
 import { type EventOf, type RunResult, resultSchema } from "../agent/events.js";
 import { stateHome } from "./home.js";
@@ -32,7 +32,7 @@ export function isLive(dir: string): boolean {
 }
 
 /** Undefined if the folder has no journal, or one that was cut short in its first line. */
-export async function openRun(dir: string): Promise<StoredRun | undefined> {
+async function openRun(dir: string): Promise<StoredRun | undefined> {
   const journal = join(dir, JOURNAL_FILE);
   for await (const started of readJournal(journal)) {
     return started.type === "run_started" ? { id: started.run_id, dir, journal, started } : undefined;
@@ -62,6 +62,14 @@ export async function findRun(wanted: string | undefined, repo: string): Promise
   if (wanted === undefined) {
     const [latest] = await listRuns(repo);
     if (latest) return latest;
+    const above = (await listRuns()).find(({ started }) => repo.startsWith(started.repo + sep));
+    if (above) {
+      const { id, started } = above;
+      throw new RunError(
+        "invalid",
+        `There has been no run in ${repo}. The latest in ${started.repo} is ${id}: name that.`,
+      );
+    }
     throw new RunError("invalid", `There has been no run in ${repo}. See \`sandbox-agent runs --all\`.`);
   }
   const [id, ...others] = (await runIds()).filter((id) => wanted !== "" && id.startsWith(wanted));

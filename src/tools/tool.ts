@@ -5,7 +5,7 @@ import type { Sandbox } from "../sandbox/sandbox.js";
 import type { Shell } from "../sandbox/shell.js";
 
 /** What a tool from outside the package can count on. */
-export interface PublicEnv {
+interface PublicEnv {
   sandbox: Pick<Sandbox, "root" | "exec">;
 }
 

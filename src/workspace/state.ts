@@ -6,7 +6,7 @@ import { writeAtomically } from "../runs/output-file.js";
 import { isPlainPath } from "./names.js";
 
 /** Adding a field keeps it. */
-export const STATE_VERSION = 1;
+const STATE_VERSION = 1;
 
 /** A mode and a blob's id; "opaque" and a stamp, for a file whose content is not kept; or null for no file. */
 const versionSchema = z

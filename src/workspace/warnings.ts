@@ -22,7 +22,7 @@ const RUN_BY_OTHERS = new RegExp(
 );
 
 /** Whether git, an editor, a package manager or CI runs such a file, often without being asked. */
-export function isRunByOthers(path: string): boolean {
+function isRunByOthers(path: string): boolean {
   return RUN_BY_OTHERS.test(path);
 }
 

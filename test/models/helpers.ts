@@ -4,10 +4,11 @@ import type { AddressInfo } from "node:net";
 import { onTestFinished, vi } from "vitest";
 import { callsOf, type Message } from "../../src/agent/conversation.js";
 import type { ModelProgress, Reply } from "../../src/agent/model.js";
-import { createModel, type ModelOptions } from "../../src/models/index.js";
+import type { ModelOptions } from "../../src/models/adapter.js";
+import { createModel } from "../../src/models/index.js";
 import { type Script, type ServerOptions, startMessagesServer } from "../support/messages-server.js";
 
-export const BASH = {
+const BASH = {
   name: "bash",
   description: "Runs a command.",
   input_schema: { type: "object", properties: { command: { type: "string" } } },

@@ -6,7 +6,7 @@ import fc from "fast-check";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { writeOutputs } from "../../src/eval/outputs/index.js";
 import { chunksOf, html } from "../../src/report/html.js";
-import { plain } from "../../src/safe.js";
+import { plain } from "../../src/text/safe.js";
 import { launchBrowser } from "../support/browser.js";
 import { cli } from "../support/cli.js";
 import { folder, git } from "../support/folders.js";

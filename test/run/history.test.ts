@@ -32,6 +32,8 @@ test("`runs` lists a folder's runs, and `show` tells one again", async () => {
     stderr: expect.stringContaining("There is no run"),
   });
 
+  expect((await text(["show", "--repo", ".git"])).stderr).toMatch(/The latest in .* is \w+: name that/);
+
   const elsewhere = await scene([]);
   expect((await elsewhere.json(["runs"])).events).toEqual([]);
   expect((await elsewhere.json(["runs", "--all"])).events).toHaveLength(2);

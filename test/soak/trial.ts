@@ -122,6 +122,8 @@ export async function runTrial(rig: Rig, { fault, afterLines, afterMs, undoFirst
     cuts = 0;
 
     ok(await poll(async () => (await containers()).length === 0, 20_000), "a container is left");
+    // The first command after a crash clears away the staged copy of a write that was cut short.
+    await succeeds("diff");
     for (const [name, text] of Object.entries(filesOf(cwd))) {
       ok(text === START[name] || text === END[name], `${name} is torn, or is not the project's`);
     }

@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 /** Any content block. Loosely typed, so that a test can look at any field. */
 export type WireBlock = { type: string } & Record<string, any>;
 
-export interface WireMessage {
+interface WireMessage {
   role: string;
   content: WireBlock[] | string;
 }

@@ -19,7 +19,7 @@ export { blocksOf, type MessagesRequest } from "./messages-rules.js";
 export * from "./messages-steps.js";
 
 /** `index` counts the accepted requests from 0: a rejected one uses up no step. */
-export type StepFunction = (request: MessagesRequest, index: number) => Step | Promise<Step>;
+type StepFunction = (request: MessagesRequest, index: number) => Step | Promise<Step>;
 export type Script = readonly (Step | StepFunction)[] | StepFunction;
 
 export interface ServerOptions {

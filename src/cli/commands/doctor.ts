@@ -12,7 +12,7 @@ export const doctor: Command = {
   async action(context) {
     const { output } = context;
     const { diagnose } = await import("../../workflows/doctor.js");
-    const { plain } = await import("../render/safe.js");
+    const { plain } = await import("../../text/safe.js");
     const { bold, green, red, yellow } = output.out.colours;
     const marks = { ok: green("✓"), warning: yellow("!"), problem: red("✗") };
     let ready = true;

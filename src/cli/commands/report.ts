@@ -30,7 +30,7 @@ async function reportOnRun({ operands, repo, output }: Context, out: string | un
   const { findRun } = await import("../../runs/store.js");
   const { runPage } = await import("../../report/run.js");
   const { writePage } = await import("../../report/write.js");
-  const { visible } = await import("../../safe.js");
+  const { visible } = await import("../../text/safe.js");
   const run = await findRun(operands[0], repo);
   // By default it stays with the run, so that nothing of ours is left in the project.
   const path = await writePage(out ?? run.dir, runPage(run));
@@ -45,7 +45,7 @@ async function reportOnFolders({ operands, output }: Context, out: string | unde
   }
   const { reportOnBatches } = await import("../../eval/outputs/report.js");
   const { caveats, rateSentence } = await import("../../eval/outputs/headline.js");
-  const { visible } = await import("../../safe.js");
+  const { visible } = await import("../../text/safe.js");
   const written = await reportOnBatches(operands, out);
   const { path, summaries, comparison } = written;
   const lines = summaries.flatMap((summary, index) =>

@@ -6,9 +6,9 @@ import type { Summary } from "../../eval/outputs/index.js";
 import type { Attempt, Manifest } from "../../eval/records.js";
 import type { Slot, Standing } from "../../eval/resume.js";
 import { percent } from "../../report/parts.js";
+import { brief, clipped, cost, counted, time } from "../../text/format.js";
+import { plain } from "../../text/safe.js";
 import type { Output } from "../output.js";
-import { brief, clipped, cost, counted, time } from "./format.js";
-import { plain } from "./safe.js";
 import type { Colours } from "./screen.js";
 
 const MAX_ROWS = 10;

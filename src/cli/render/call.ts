@@ -1,9 +1,9 @@
 import type { EventOf } from "../../agent/events.js";
+import { brief, clipped, counted, time } from "../../text/format.js";
+import { plain } from "../../text/safe.js";
 import { colouredDiff } from "./diff.js";
 import { Excerpt } from "./excerpt.js";
-import { brief, clipped, counted, time } from "./format.js";
 import { outcomeOf } from "./outcome.js";
-import { plain } from "./safe.js";
 import type { Screen } from "./screen.js";
 
 const MAX_COMMAND_LINES = 8;

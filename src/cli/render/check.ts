@@ -1,5 +1,5 @@
 import type { EventOf } from "../../agent/events.js";
-import { brief, clipped, counted, time } from "../../format.js";
+import { brief, clipped, counted, time } from "../../text/format.js";
 import type { Colours } from "./screen.js";
 
 const MAX_LINES = 20;

@@ -1,5 +1,5 @@
-import { clipped, counted } from "../../format.js";
-import { plain } from "./safe.js";
+import { clipped, counted } from "../../text/format.js";
+import { plain } from "../../text/safe.js";
 import type { Screen } from "./screen.js";
 
 const MAX_LINE = 500;

@@ -1,5 +1,5 @@
 import type { EventOf } from "../../agent/events.js";
-import { counted } from "./format.js";
+import { counted } from "../../text/format.js";
 
 /** What of a tool's result a person needs. The model reads all of it. */
 export interface Outcome {

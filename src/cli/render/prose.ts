@@ -1,4 +1,4 @@
-import { plain } from "./safe.js";
+import { plain } from "../../text/safe.js";
 import type { Screen } from "./screen.js";
 
 /** Where a line with no end in sight is broken all the same. */

@@ -1,6 +1,6 @@
 import type { ChangedFile, EventOf, RunResult } from "../../agent/events.js";
-import { brief, cost, counted } from "../../format.js";
-import { plain } from "./safe.js";
+import { brief, cost, counted } from "../../text/format.js";
+import { plain } from "../../text/safe.js";
 import type { Screen } from "./screen.js";
 import { statusColour } from "./summary.js";
 

@@ -1,6 +1,6 @@
 import picocolors from "picocolors";
-import { time } from "../../format.js";
-import { defused } from "./safe.js";
+import { time } from "../../text/format.js";
+import { defused } from "../../text/safe.js";
 
 export type Colours = ReturnType<typeof picocolors.createColors>;
 

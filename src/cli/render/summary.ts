@@ -1,5 +1,5 @@
 import type { ChangedFile, RunResult } from "../../agent/events.js";
-import { cost, counted, time, tokens } from "../../format.js";
+import { cost, counted, time, tokens } from "../../text/format.js";
 import type { Colours } from "./screen.js";
 
 const MAX_FILES = 40;

@@ -1,10 +1,10 @@
 import type { EventOf, RunEvent, RunResult } from "../../agent/events.js";
+import { brief, tokens } from "../../text/format.js";
+import { plainValue } from "../../text/safe.js";
 import { Call } from "./call.js";
 import { checkLines } from "./check.js";
-import { brief, tokens } from "../../format.js";
 import { networkLines } from "./network.js";
 import { Prose } from "./prose.js";
-import { plainValue } from "./safe.js";
 import type { Screen } from "./screen.js";
 import { summaryLines } from "./summary.js";
 

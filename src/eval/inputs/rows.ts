@@ -7,7 +7,7 @@ import { csvRows, findHeader } from "./csv.js";
 import { jsonRows } from "./json.js";
 import { isBlank, type Row } from "./row.js";
 
-export const MAX_TASKS = 100_000;
+const MAX_TASKS = 100_000;
 const MAX_MB = 256;
 
 const WRONG_FILES: [start: string, advice: string][] = [

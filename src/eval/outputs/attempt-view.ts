@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
 import { z } from "zod";
-import { brief, time } from "../../format.js";
 import { patchView } from "../../report/diff.js";
 import { readExcerpt } from "../../report/excerpt.js";
 import { type Html, html } from "../../report/html.js";
@@ -8,6 +7,7 @@ import { badge, callouts, empty, type Tone, tabs } from "../../report/parts.js";
 import { MAX_PATCH, workFigures } from "../../report/run.js";
 import { output, transcriptView } from "../../report/transcript.js";
 import { readJournal } from "../../runs/journal.js";
+import { brief, time } from "../../text/format.js";
 import { folderName } from "../layout.js";
 import type { Attempt } from "../records.js";
 import { type Results, type Slot, slotsOf } from "./results.js";

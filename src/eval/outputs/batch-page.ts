@@ -1,10 +1,10 @@
-import { brief, cost, counted, time } from "../../format.js";
 import { budgetChart, type Point, stripChart } from "../../report/chart.js";
 import { type Html, html } from "../../report/html.js";
 import { renderPage } from "../../report/page.js";
 import { badge, callouts, card, facts, figure, moment, percent } from "../../report/parts.js";
 import { tokensFigure } from "../../report/run.js";
 import { numberCell, row, table } from "../../report/table.js";
+import { brief, cost, counted, time } from "../../text/format.js";
 import { detailsOf, keyOf, OUTCOMES, outcomeOf } from "./attempt-view.js";
 import { caveats, outcomeCounts, rateCard, spendingOf } from "./headline.js";
 import { type Results, slotsOf } from "./results.js";

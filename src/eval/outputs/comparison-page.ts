@@ -1,9 +1,9 @@
-import { cost, counted, time } from "../../format.js";
 import { budgetChart } from "../../report/chart.js";
 import { type Html, html } from "../../report/html.js";
 import { renderPage } from "../../report/page.js";
 import { badge, callouts, card, figure, type Tone } from "../../report/parts.js";
 import { numberCell, row, table } from "../../report/table.js";
+import { cost, counted, time } from "../../text/format.js";
 import { detailsOf, keyOf, OUTCOMES } from "./attempt-view.js";
 import { type Change, type ComparedTask, type Comparison, rateOf, type Showing } from "./comparison.js";
 import { caveats, rateCard, spendingOf } from "./headline.js";

@@ -1,7 +1,7 @@
-import { cost, counted, time } from "../../format.js";
 import { type Measure, shareBar } from "../../report/chart.js";
 import { type Content, type Html, html } from "../../report/html.js";
 import { percent, type Tone } from "../../report/parts.js";
+import { cost, counted, time } from "../../text/format.js";
 import type { Attempt } from "../records.js";
 import { OUTCOMES, type Outcome } from "./attempt-view.js";
 import type { Summary } from "./summary.js";

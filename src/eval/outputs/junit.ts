@@ -1,6 +1,6 @@
-import { brief } from "../../format.js";
 import { readExcerpt } from "../../report/excerpt.js";
 import { chunksOf, type Html, html as xml } from "../../report/html.js";
+import { brief } from "../../text/format.js";
 import { type Results, type Slot, slotsOf } from "./results.js";
 import type { Summary } from "./summary.js";
 
