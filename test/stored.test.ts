@@ -52,5 +52,5 @@ test("a batch of the first version gives its report, and is continued without ru
     ),
   ).toMatchObject({ code: 0, stdout: expect.stringContaining("Passed 1 of 1") });
   expect(readFileSync(join(cwd, "batch", "results.jsonl"), "utf8")).toContain("2026-12-25T09:20");
-  expect(readFileSync(join(cwd, "batch", "report.html"), "utf8")).toContain("duration.mjs");
+  expect(readFileSync(join(cwd, "batch", "report.html"), "utf8")).toContain("packed/");
 });

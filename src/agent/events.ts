@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { checkEventSchema, fixResultSchema } from "./check.js";
 import { toolResultSchema } from "./conversation.js";
 import { modelProgressSchemas, replySchema, toolSpecSchema, usageSchema } from "./model.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { type Message, replyBlockSchema } from "./conversation.js";
 
 /** `input_tokens` leaves out the cached tokens, so the four counts add up to all that was billed. */

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { type ToolCall, toolResultSchema } from "./conversation.js";
 import { messageOf, RunError } from "./errors.js";
 import type { ToolSpec } from "./model.js";

@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf } from "../agent/errors.js";
 import type { Redactor } from "../agent/redactor.js";
 import { debug } from "../log.js";

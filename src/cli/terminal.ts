@@ -19,8 +19,8 @@ type Line = string | typeof ENDED | typeof CANCELLED;
 
 /** The keyboard. While it is held, keys are not echoed over the transcript, and Ctrl-C is a key, not a signal. */
 export class Terminal {
-  /** Called for a Ctrl-C that no prompt takes as its own. */
-  onInterrupt = (): void => void process.kill(process.pid, "SIGINT");
+  /** Called for a Ctrl-C that no prompt takes as its own. A real signal would come too late to stop the next call. */
+  onInterrupt = (): void => void process.emit("SIGINT", "SIGINT");
   #holds = 0;
   #editor?: PassThrough;
   #typedAhead = "";

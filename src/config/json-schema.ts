@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { CONFIG_VERSION } from "./file.js";
 import { KEYS, OPTIONS } from "./options.js";
 import { settingsSchema } from "./settings.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { didYouMean } from "./suggest.js";
 
 const MAX_SERVERS = 32;

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { text } from "./values.js";
 
 /** Where the proxy listens in the sandbox: above the range that Linux hands out, and no tool's default. */

@@ -1,5 +1,5 @@
 import { inspect } from "node:util";
-import { z } from "zod";
+import * as z from "zod";
 import { RunError } from "../agent/errors.js";
 import { mcpServersSchema } from "./mcp.js";
 import { allowedHostSchema, forwardSchema, publishSchema } from "./network.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 // Each schema has one message, which completes "... must be ", and accepts its own output.
 

@@ -14,10 +14,6 @@ const START_MS = 120_000;
 const REMOVE_MS = 30_000;
 
 export async function startSandbox(engine: Engine, spec: SandboxSpec): Promise<Sandbox> {
-  if (spec.runtime && !engine.runtimes.includes(spec.runtime)) {
-    const known = engine.runtimes.join(", ");
-    throw new RunError("invalid", `The engine has no runtime "${spec.runtime}". It has: ${known}.`);
-  }
   const self = { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 };
   const container = await startContainer(engine, planContainer(spec, { engine, self, homeId: homeId() }));
   return withLanes(container, spec.root);

@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { z } from "zod";
+import * as z from "zod";
 import { RunError } from "../agent/errors.js";
 import { type Machine, readSettings, type Settings } from "./settings.js";
 

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { RunError } from "../agent/errors.js";
 import { type Machine, readJson, readSettings, settingsFolder } from "./settings.js";
 

@@ -1,5 +1,5 @@
 import type Dockerode from "dockerode";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf, RunError } from "../agent/errors.js";
 import { type Discovery, discover, type Endpoint } from "./discovery.js";
 import { type Machine, thisMachine } from "./settings.js";

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { statfs } from "node:fs/promises";
 import { hostname } from "node:os";
-import { z } from "zod";
+import * as z from "zod";
 import { RunError } from "../agent/errors.js";
 import { HOME_LABEL, RUN_LABEL } from "../backend/backend.js";
 import type { BuildRequest, Image, Images, LocalImages, OwnImage } from "../backend/images.js";

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf, RunError } from "../agent/errors.js";
 import { RUN_LABEL } from "../backend/backend.js";
 import type { Image, ImageDetails } from "../backend/images.js";

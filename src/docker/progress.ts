@@ -1,5 +1,5 @@
 import { addAbortSignal, type Readable } from "node:stream";
-import { z } from "zod";
+import * as z from "zod";
 
 /** A compiler can be silent for long, so this is a deadline for a hang. */
 const SILENCE_MS = 15 * 60_000;

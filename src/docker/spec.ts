@@ -10,14 +10,15 @@ export const READY = "ready\n";
 
 /**
  * The main process ends when the orchestrator's end of its stdin closes, and the container goes with it.
- * First it gives an unknown user a name and a home. The last pause lets a write that was cut short tidy up.
+ * First it gives an unknown user a name and a home, and opens an unmounted root, which Podman gives to this
+ * process's user. The last pause lets a write that was cut short tidy up.
  */
 const LIFELINE = `PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH
 if [ "$1" != 0 ]; then
   mkdir -p -m 777 ${FALLBACK_HOME}
   ${addAccount("/etc")}
-  [ "$3" ] && chmod 777 "$3"
 fi 2>/dev/null
+[ "$3" ] && chmod 777 "$3" 2>/dev/null
 echo ${READY}while read -r _; do :; done
 sleep 0.2`;
 

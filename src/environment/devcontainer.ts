@@ -1,7 +1,7 @@
 import { readdir, realpath } from "node:fs/promises";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { type ParseError, parse } from "jsonc-parser";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf, RunError } from "../agent/errors.js";
 import type { BuildRequest } from "../backend/images.js";
 import { readText } from "../config/text.js";

@@ -1,6 +1,6 @@
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf, RunError } from "../agent/errors.js";
 import type { Image } from "../backend/images.js";
 import { quote } from "../sandbox/quote.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { CALL_VARIABLE } from "../sandbox/lane-scripts.js";
 import { quote } from "../sandbox/quote.js";
 import type { Shell } from "../sandbox/shell.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { changedFileSchema, resultSchema } from "../agent/events.js";
 import { usageSchema } from "../agent/model.js";
 

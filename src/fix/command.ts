@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { readFile } from "../sandbox/files.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 

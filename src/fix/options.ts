@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { RunError } from "../agent/errors.js";
 import { parseValue } from "../config/settings.js";
 import { count, duration, list, text } from "../config/values.js";

@@ -27,7 +27,7 @@ export interface Process {
   env?: Readonly<Record<string, string>>;
 }
 
-export function launchLine({ argv, env = {} }: Pick<Process, "argv" | "env">): string {
+function launchLine({ argv, env = {} }: Pick<Process, "argv" | "env">): string {
   // A shell passes on no other names anyway.
   const variables = Object.entries(env).filter(([name]) => /^[A-Za-z_]\w*$/.test(name));
   const exports = variables.map(([name, value]) => `${name}=${quoteInLine(value)}`).join(" ");

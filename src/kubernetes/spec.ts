@@ -7,7 +7,7 @@ import { sh } from "../sandbox/quote.js";
 import { FALLBACK_HOME, type SandboxSpec, SCRATCH, type User } from "../sandbox/sandbox.js";
 
 /** What deploy/network-policy.yaml selects by. */
-export const NETWORK_LABEL = "sandbox-agent.network";
+const NETWORK_LABEL = "sandbox-agent.network";
 export type Reach = "closed" | "open" | "probe";
 
 export const SANDBOX = "sandbox";

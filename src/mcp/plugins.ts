@@ -1,5 +1,5 @@
 import type { Tool } from "@modelcontextprotocol/client";
-import { z } from "zod";
+import * as z from "zod";
 import { clipLine } from "../agent/clip.js";
 import { messageOf } from "../agent/errors.js";
 import type { Watch } from "../backend/watch.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { ReplyBlock } from "../agent/conversation.js";
 import type { ModelRequest, ReplyOptions, Usage } from "../agent/model.js";
 import type { Settings } from "../config/settings.js";

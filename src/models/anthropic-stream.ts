@@ -2,7 +2,7 @@ import type {
   RawContentBlockDelta,
   RawMessageStreamEvent,
 } from "@anthropic-ai/sdk/resources/messages/messages";
-import { z } from "zod";
+import * as z from "zod";
 import type { ReplyBlock } from "../agent/conversation.js";
 import { addUsage, NO_USAGE, type ReplyOptions, type Usage } from "../agent/model.js";
 import { type Draft, lenientCount as count, lenientText as text } from "./adapter.js";

@@ -1,7 +1,7 @@
 import { BaseAnthropic } from "@anthropic-ai/sdk/client";
 import { Messages } from "@anthropic-ai/sdk/resources/messages/messages";
 import { Models } from "@anthropic-ai/sdk/resources/models";
-import { z } from "zod";
+import * as z from "zod";
 import { type Adapter, lenientCount, type ModelSettings } from "./adapter.js";
 import { type Dialect, messagesRequest, sealOf } from "./anthropic-request.js";
 import { readMessagesStream } from "./anthropic-stream.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf, PromptTooLong, RunError } from "../agent/errors.js";
 import type { ModelSettings } from "./adapter.js";
 

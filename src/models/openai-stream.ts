@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { callsOf, type Text, type ToolCall } from "../agent/conversation.js";
 import type { ReplyOptions } from "../agent/model.js";
 import { type Draft, lenientCount as count, lenientText as text, REASONING_FIELD } from "./adapter.js";

@@ -1,5 +1,5 @@
 import { type APIError, OpenAI } from "openai";
-import { z } from "zod";
+import * as z from "zod";
 import { type Adapter, lenientCount, type ModelSettings } from "./adapter.js";
 import { chatRequest } from "./openai-request.js";
 import { readChatStream } from "./openai-stream.js";

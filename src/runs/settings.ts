@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf, RunError } from "../agent/errors.js";
 import { parseSettings, type Settings } from "../config/settings.js";
 import { nameOf } from "../config/variables.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { CallContext, ToolOutput } from "../agent/tool.js";
 import { jobReport } from "./job.js";
 import { explain, jobStatus, withNotes } from "./notes.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { clipLine } from "../agent/clip.js";
 import type { Job } from "../sandbox/job.js";
 import { jobStatus, withNotes } from "./notes.js";

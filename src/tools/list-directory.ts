@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { outputOf, resolvePath } from "../sandbox/files.js";
 import { sh } from "../sandbox/quote.js";
 import { builtinTool } from "./tool.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { readFile } from "../sandbox/files.js";
 import { LANGUAGES, languageOf } from "../syntax/languages.js";
 import { decode, isBinary } from "./encoding.js";

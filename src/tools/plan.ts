@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { PlanStep } from "../agent/events.js";
 import { formatPlan } from "../agent/plan.js";
 import { builtinTool } from "./tool.js";

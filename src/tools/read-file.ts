@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { clipLine } from "../agent/clip.js";
 import { readFile } from "../sandbox/files.js";
 import { decode, encodingOf, isBinary, numbered } from "./encoding.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { readToChange } from "../sandbox/files.js";
 import { applyChange, MAX_FILE } from "./change.js";
 import { isBinary } from "./encoding.js";

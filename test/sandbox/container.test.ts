@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { expect, onTestFinished, test } from "vitest";
+import { dockerBackend } from "../../src/docker/backend.js";
 import { MountsRefused, RUN_LABEL } from "../../src/backend/backend.js";
 import { sh } from "../../src/sandbox/quote.js";
 import { lifelineCases } from "../conformance/lifeline.js";
@@ -100,7 +101,7 @@ test("a folder that the engine cannot see is told apart from other failures", as
 });
 
 test("an unknown runtime is refused, with the known ones", async () => {
-  await expect(testSandbox(undefined, { runtime: "absent" })).rejects.toThrow(/no runtime "absent".*runc/);
+  expect(() => dockerBackend(engine, "absent")).toThrow(/no runtime "absent".*runc/);
 });
 
 test("a variable's value is not in the container's configuration", async () => {

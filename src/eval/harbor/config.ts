@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { parseValue, settingsSchema } from "../../config/settings.js";
 import type { Task } from "../task.js";
 

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { RunError } from "../../agent/errors.js";
 import type { Check } from "../../check/run.js";
 import { readFile } from "../../sandbox/files.js";

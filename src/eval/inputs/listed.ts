@@ -1,7 +1,7 @@
 import { readFile, realpath, stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { Readable } from "node:stream";
-import { z } from "zod";
+import * as z from "zod";
 import { RunError } from "../../agent/errors.js";
 import { didYouMean } from "../../config/suggest.js";
 import { checkedTask } from "../../config/task.js";

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { z } from "zod";
+import * as z from "zod";
 import { patchView } from "../../report/diff.js";
 import { readExcerpt } from "../../report/excerpt.js";
 import { type Html, html } from "../../report/html.js";

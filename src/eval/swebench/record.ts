@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { RunError } from "../../agent/errors.js";
 import { PARSER_NAMES, type ParserName } from "./parsers.js";
 import { recipeFor } from "./projects.js";
