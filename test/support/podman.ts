@@ -55,6 +55,7 @@ export async function startPodman(): Promise<{ host: string; stop(): Promise<voi
     "setpriv",
     ["--pdeathsig", "TERM", ...(root ? ISOLATED : []), ...podman, "system", "service", "--time=0", host],
     {
+      cwd: folder, // conmon leaves a file here when a container runs out of memory
       env: { ...process.env, PATH: SYSTEM_PATH, CONTAINERS_CONF: join(folder, "containers.conf") },
       stdio: ["ignore", "ignore", "pipe"],
     },
