@@ -6,10 +6,16 @@ import { type Ignores, ignoresOf } from "./ignore-rules.js";
 import { baseOf, bytesOf, dirOf, isPlainPath, listOf, namesIn, parentsOf } from "./names.js";
 import { clearStaged, isStaged, STAGED_RULE } from "./staged.js";
 import type { Change, State, Version } from "./state.js";
-import { type Store, versionOf } from "./store.js";
+import { type Store, stagedVersions, versionOf } from "./store.js";
+
+/** Past this, git tells which of them really changed sooner than they can be read. */
+const MAX_TOUCHED = 20;
 
 /** A change, and when the file was last touched. A deletion has no time. */
 export type Sighting = Change & { at?: number };
+
+/** Paths, with their versions in the index. A new repository's ends in a slash. */
+type Listing = Map<string, Version>;
 
 /**
  * Finds what changed in a folder of the host. Git compares it with an index of the start, which is never written
@@ -17,7 +23,9 @@ export type Sighting = Change & { at?: number };
  */
 export class FolderTracker {
   readonly #ignores: Ignores;
-  #glance?: Glance<[Buffer, Buffer]>;
+  #glance?: Glance;
+  #listed?: Listing;
+  #index?: Listing;
 
   constructor(
     readonly folder: Folder,
@@ -51,32 +59,23 @@ export class FolderTracker {
 
   /** Call it while no tool is writing: it also removes what a write that was cut short left behind. */
   async scan(): Promise<Sighting[]> {
-    const list = (): Promise<[Buffer, Buffer]> =>
-      Promise.all([
-        this.#git(["diff-files", "--raw", "-z", "--relative", "--ignore-submodules"]),
-        this.#git(["ls-files", "--others", "-z", `--exclude-from=${join(this.store.dir, "rules")}`]),
-      ]);
-    const watched = new Set(this.state.seen.map(([path]) => path));
-    const [differing, others] = await (this.#glance?.listing(list, watched) ?? list());
+    const listed = await this.#suspects();
     const known = new Map<string, [Version, string]>();
-    for (const path of namesIn(others)) known.set(path.replace(/\/$/, ""), [null, ""]);
-    const fields = namesIn(differing);
-    for (let index = 0; index < fields.length; index += 2) {
-      const [mode, , id] = (fields[index] ?? "").slice(1).split(" ");
-      known.set(fields[index + 1] ?? "", [`${mode} ${id}`, ""]);
+    for (const [path, version] of listed) {
+      const name = path.replace(/\/$/, "");
+      known.set(name, [listed.get(name) ?? version, ""]);
     }
     for (const [path, version, stamp] of this.state.seen) known.set(path, [version, stamp]);
     for (const path of this.state.secrets) known.delete(path);
 
     const seen: State["seen"] = [];
     const changes: Sighting[] = [];
-    const strange = new Set(namesIn(others).filter((path) => path.endsWith("/")));
     await each(known, ([path, [before, lastStamp]]) => {
       if (!isPlainPath(path)) return;
       const stats = this.folder.stat(path);
       if (isStaged(path)) return clearStaged(this.folder, path);
       // Git does not look into a new repository, even where a file was.
-      if (stats?.isDirectory() && (strange.has(`${path}/`) || this.#isNewRepository(path))) {
+      if (stats?.isDirectory() && (listed.has(`${path}/`) || this.#isNewRepository(path))) {
         for (const inner of this.folder.walk(path, this.#ignores)) {
           if (!known.has(inner)) known.set(inner, [null, ""]);
         }
@@ -89,6 +88,41 @@ export class FolderTracker {
     });
     this.state.seen = seen;
     return changes;
+  }
+
+  /** Whatever may differ from the index and is not in `state.seen`. */
+  async #suspects(): Promise<Listing> {
+    const last = this.#listed;
+    // If git fails below, the next scan must not trust a glance that has already been taken.
+    this.#listed = undefined;
+    const watched = new Set(this.state.seen.map(([path]) => path));
+    const touched = this.#glance?.touched()?.filter((path) => !watched.has(path));
+    if (last && touched && touched.length <= MAX_TOUCHED) {
+      const index = touched.length > 0 ? (this.#index ??= await this.#readIndex()) : last;
+      if (touched.every((path) => index.has(path))) {
+        for (const path of touched) last.set(path, index.get(path) ?? null);
+        return (this.#listed = last);
+      }
+    }
+    return (this.#listed = await this.#askGit());
+  }
+
+  async #askGit(): Promise<Listing> {
+    const [differing, others] = await Promise.all([
+      this.#git(["diff-files", "--raw", "-z", "--relative", "--ignore-submodules"]),
+      this.#git(["ls-files", "--others", "-z", `--exclude-from=${join(this.store.dir, "rules")}`]),
+    ]);
+    const listing: Listing = new Map(namesIn(others).map((path) => [path, null]));
+    const fields = namesIn(differing);
+    for (let index = 0; index < fields.length; index += 2) {
+      const [mode, , id] = (fields[index] ?? "").slice(1).split(" ");
+      listing.set(fields[index + 1] ?? "", `${mode} ${id}`);
+    }
+    return listing;
+  }
+
+  async #readIndex(): Promise<Listing> {
+    return stagedVersions(await this.#git(["ls-files", "--stage", "-z"]));
   }
 
   #isNewRepository(path: string): boolean {

@@ -12,9 +12,9 @@ export function stampOf(stats: Stats | undefined): string {
   return [stats.ino, stats.size, stats.mode, stats.mtimeMs, stats.ctimeMs].join(":");
 }
 
-/** Spares a small project the start of git for a turn in which nothing new has changed. */
-export class Glance<Listing> {
-  #last?: { stamps: Map<string, string>; listing: Listing };
+/** Spares a small project the start of git for a turn in which no file has come or gone. */
+export class Glance {
+  #last?: Map<string, string>;
   #tooLarge: boolean;
   readonly #indexedFolders: Set<string>;
 
@@ -27,16 +27,13 @@ export class Glance<Listing> {
     this.#indexedFolders = new Set(this.#tooLarge ? [] : indexed.flatMap(parentsOf));
   }
 
-  /** What `list` gave last time, if no file has come, gone or changed since, but for those in `watched`. */
-  async listing(list: () => Promise<Listing>, watched: ReadonlySet<string>): Promise<Listing> {
-    const stamps = this.#look();
-    const last = this.#last;
-    const isSame = ([path, stamp]: [string, string]): boolean =>
-      watched.has(path) ? last?.stamps.has(path) === true : stamp !== "" && stamp === last?.stamps.get(path);
-    if (stamps && stamps.size === last?.stamps.size && [...stamps].every(isSame)) return last.listing;
-    const listing = await list();
-    this.#last = stamps && { stamps, listing };
-    return listing;
+  /** The files that may have been written since the last call. Undefined if one has come or gone, or it cannot tell. */
+  touched(): string[] | undefined {
+    const [last, now] = [this.#last, this.#look()];
+    this.#last = now;
+    if (!now || now.size !== last?.size) return undefined;
+    const paths = [...now.keys()].filter((path) => now.get(path) === "" || now.get(path) !== last.get(path));
+    return paths.every((path) => last.has(path)) ? paths : undefined;
   }
 
   #look(): Map<string, string> | undefined {

@@ -134,8 +134,7 @@ export class Store {
     return this.#inScratch(async (dir) => {
       const env = await this.#index(join(dir, "index"), changes, "before", prefix);
       await this.git(["apply", "--cached", "--whitespace=nowarn"], { env, input: patch });
-      const lines = namesIn(await this.git(["ls-files", "--stage", "-z"], { env }));
-      const now = new Map(lines.map((line) => [line.slice(line.indexOf("\t") + 1), line.slice(0, 47)]));
+      const now = stagedVersions(await this.git(["ls-files", "--stage", "-z"], { env }));
       return changes
         .map((change) => ({ ...change, after: now.get(child(prefix, change.path)) ?? null }))
         .filter(({ before, after }) => before !== after && !isOpaque(before));
@@ -164,6 +163,11 @@ export class Store {
       await rm(dir, { recursive: true, force: true });
     }
   }
+}
+
+/** Reads the output of `git ls-files --stage -z`. */
+export function stagedVersions(output: Buffer): Map<string, string> {
+  return new Map(namesIn(output).map((line) => [line.slice(line.indexOf("\t") + 1), line.slice(0, 47)]));
 }
 
 export function hasContent(version: Version): version is string {
