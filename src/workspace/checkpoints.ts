@@ -49,7 +49,7 @@ export class Checkpoints {
         PULSE_MS,
       ).unref();
       this.hasWorked = this.state.unsettled = true;
-      await saveState(this.runDir, this.state);
+      saveState(this.runDir, this.state);
     });
   }
 
@@ -76,7 +76,7 @@ export class Checkpoints {
       const turn = state.turn + Number(state.unsettled);
       await addStep(state.steps, this.store, { by: "agent", turn, changes });
       Object.assign(state, { turn, unsettled: false });
-      await saveState(this.runDir, state);
+      saveState(this.runDir, state);
     };
     const { seen, unsettled } = state;
     const users = await this.link.settle(record, unsettled ? until : undefined).catch((error: unknown) => {
@@ -105,7 +105,7 @@ export class Checkpoints {
     this.stop();
     this.#sealed = true;
     this.outside.clear();
-    await saveState(this.runDir, Object.assign(this.state, { steps, unsettled: false }));
+    saveState(this.runDir, Object.assign(this.state, { steps, unsettled: false }));
   }
 
   stop(): void {
@@ -132,5 +132,5 @@ export async function recover(runDir: string, state: State, store: Store, folder
   // The agent may have changed them first.
   await keepEarlier(runDir, store, `turn-${state.turn}`, changes.filter(isLate));
   await addStep(state.steps, store, { by: "agent", turn: state.turn, changes: agents });
-  await saveState(runDir, Object.assign(state, { unsettled: false, seen: [] }));
+  saveState(runDir, Object.assign(state, { unsettled: false, seen: [] }));
 }

@@ -67,7 +67,7 @@ export async function openSite(options: WorkspaceOptions, store: Store): Promise
     removeTree(stored(stateDir));
     await store.reset();
     const state = { ...newState("image", source.root), streamed: true };
-    await saveState(stateDir, state);
+    saveState(stateDir, state);
     const place = {
       root: source.root,
       hostDir: undefined,
@@ -109,7 +109,7 @@ async function openFolder(options: WorkspaceOptions, source: FolderSource, store
   const mounts = state.streamed ? [] : mountsFor(stateDir, state, project, hidden);
   const cargo = state.streamed ? await cargoOf(project, state, hidden) : undefined;
   await store.reset(state.repositories.flatMap(({ objects, sha1 }) => (sha1 ? objects : [])));
-  await saveState(stateDir, state);
+  saveState(stateDir, state);
   const host = new FolderTracker(project.folder, store, state);
   // This overlaps the start of the sandbox.
   const ready = host.begin(project.covered);
@@ -150,7 +150,7 @@ async function openFolder(options: WorkspaceOptions, source: FolderSource, store
       await idle;
       // A checkpoint that is still owed needs the index.
       if (state.unsettled && !state.streamed) return;
-      await saveState(stateDir, Object.assign(state, { seen: [] }));
+      saveState(stateDir, Object.assign(state, { seen: [] }));
       await store.reset();
     },
   };

@@ -1,8 +1,8 @@
+import { renameSync, writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import * as z from "zod";
 import { messageOf, RunError } from "../agent/errors.js";
-import { writeAtomically } from "../runs/output-file.js";
 import { isPlainPath } from "./names.js";
 
 /** Adding a field keeps it. */
@@ -98,6 +98,9 @@ export async function loadState(runDir: string): Promise<State | undefined> {
   }
 }
 
-export function saveState(runDir: string, state: State): Promise<void> {
-  return writeAtomically(stored(runDir, "state.json"), JSON.stringify(state));
+/** Synchronous, since it is done twice a turn and the thread pool would double its cost. Hold the run's lock. */
+export function saveState(runDir: string, state: State): void {
+  const file = stored(runDir, "state.json");
+  writeFileSync(`${file}.new`, JSON.stringify(state));
+  renameSync(`${file}.new`, file);
 }

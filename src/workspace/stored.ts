@@ -179,7 +179,7 @@ function edit(
     const lock = await lockFolder(root, basename(runDir), "Wait for it to end.");
     try {
       const outcome = await use(run, new Folder(root), state.source === "mount" ? state.steps : state.home);
-      await saveState(runDir, state);
+      saveState(runDir, state);
       return outcome;
     } finally {
       lock.release();

@@ -86,7 +86,7 @@ export async function openWorkspace(options: WorkspaceOptions): Promise<Workspac
         const wanted = reversed(await netOf(stepsAfter(state.steps, turn), store));
         const { made, ...outcome } = await carryOut(project.folder, store, wanted, { onEdited });
         await addStep(state.steps, store, { by: "rewind", turn, changes: made });
-        await saveState(stateDir, state);
+        saveState(stateDir, state);
         await checkpoints.settle();
         for (const { path } of made) checkpoints.outside.delete(path);
         return outcome;
