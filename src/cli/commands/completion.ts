@@ -25,20 +25,29 @@ ${cases.join("\n")}
 complete -o default -F _sandbox_agent sandbox-agent`;
 }
 
+/** bashcompinit rests on zsh's own completion, which a bare .zshrc has not started. */
 function zsh(commands: readonly Command[]): string {
-  return `autoload -U +X bashcompinit && bashcompinit\n${bash(commands)}`;
+  return `(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i }
+autoload -U +X bashcompinit && bashcompinit
+${bash(commands)}`;
 }
 
 function fish(commands: readonly Command[]): string {
-  const lines = commands.flatMap((command) => {
-    const within = `-n '__fish_seen_subcommand_from ${firstWord(command)}'`;
+  const rules = commands.flatMap((command) => {
+    const name = firstWord(command);
     return [
-      `-f -n __fish_use_subcommand -a ${firstWord(command)}`,
-      ...laterWords(command).map((word) => `-f ${within} -a ${word}`),
-      ...flagsOf(command).map((flag) => `${within} -l ${flag}`),
+      `-f -n __fish_use_subcommand -a ${name}`,
+      ...laterWords(command).map((word) => `-f -n '_sandbox_agent ${name} ""' -a ${word}`),
+      ...flagsOf(command).map((flag) => `-n '_sandbox_agent ${name}' -l ${flag}`),
     ];
   });
-  return lines.map((line) => `complete -c sandbox-agent ${line}`).join("\n");
+  // fish's own test finds a command's name anywhere on the line, as in `eval --out run`.
+  return `function _sandbox_agent
+  set -l words (string match -v -- '-*' (commandline -opc)) "" ""
+  set -l last (math 1 + (count $argv))
+  test "$words[2..$last]" = "$argv"
+end
+${rules.map((rule) => `complete -c sandbox-agent ${rule}`).join("\n")}`;
 }
 
 const SHELLS = new Map(Object.entries({ bash, zsh, fish }));
@@ -51,6 +60,7 @@ export function completion(others: readonly Command[]): Command {
     flags: {},
     examples: [
       ["bash >> ~/.bashrc", "Complete in bash"],
+      ["zsh >> ~/.zshrc", "Complete in zsh"],
       ["fish > ~/.config/fish/completions/sandbox-agent.fish", "Complete in fish"],
     ],
     async action({ operands, output }) {
