@@ -46,7 +46,8 @@ export async function loadSettings(sources: {
   const fromRepo = stored ? [] : await readConfig(join(repo, "sandbox-agent.json"), { trusted: false });
   for (const entry of fromRepo) {
     const rule = OPTIONS[entry.key].repo;
-    const instead = `Use --${flagOf(entry.key)}, or set it in ${userPath}.`;
+    const flag = flagOf(entry.key === "mcpServers" ? "mcpConfig" : entry.key);
+    const instead = `Use --${flag}, or set it in ${userPath}.`;
     if (!rule) throw new RunError("invalid", `${entry.name} cannot be set by a repository. ${instead}`);
     const value = valueOf(entry);
     const before = settings[entry.key];

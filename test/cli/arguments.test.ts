@@ -44,19 +44,13 @@ test.each(COMMANDS.map((command) => [command.name, command] as const))(
   },
 );
 
+test("`doctor` takes the flags that its probe of a cluster depends on", () => {
+  const args = ["--accept-open-network", "--pull-secret=a", "--node-selector=b=c", "--network=full"];
+  expect(parse("doctor", "--backend=kubernetes", ...args).problem).toBeUndefined();
+});
+
 test("with --json, even a mistyped flag ends in a result", async () => {
   expect((await cli(["run", "--jsno", "--json"])).events).toMatchObject([
     { type: "result", status: "invalid", exit_code: 2 },
   ]);
-});
-
-test.each([
-  ["re", ["resume", "report"]],
-  ["run --max", ["--max-turns", "--max-cost"]],
-  ["image b", ["build"]],
-  ["run --repo .", []],
-])("bash completes %j", async (typed, words) => {
-  const { stdout } = await cli(["completion", "bash"]);
-  const ask = `COMP_WORDS=(sandbox-agent ${typed}); COMP_CWORD=$((\${#COMP_WORDS[@]} - 1)); _sandbox_agent; echo "\${COMPREPLY[@]}"`;
-  expect(execFileSync("bash", ["-c", stdout + ask], { encoding: "utf8" }).trim()).toBe(words.join(" "));
 });

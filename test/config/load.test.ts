@@ -88,6 +88,11 @@ describe("the repository's file", () => {
     expect(await load({ user: config })).toMatchObject(config);
   });
 
+  test("is told to use only a flag that exists", async () => {
+    await expect(load({ repo: { network: "full" } })).rejects.toThrow("Use --network,");
+    await expect(load({ repo: { mcpServers: {} } })).rejects.toThrow("Use --mcp-config,");
+  });
+
   test("cannot name a file for the host to write", async () => {
     await expect(load({ repo: { patch: "x" } })).rejects.toThrow("Give it as a flag");
   });

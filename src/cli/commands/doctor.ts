@@ -1,10 +1,16 @@
 import { EXIT_CODES } from "../../agent/errors.js";
 import { BACKEND_KEYS, type Command, REPO_FLAG, settingFlags } from "../command.js";
 
+/** On a cluster it starts the pods that probe the network, as a run would. */
+const PROBE_KEYS = ["network", "pullSecret", "nodeSelector", "acceptOpenNetwork"] as const;
+
 export const doctor: Command = {
   name: "doctor",
   summary: "Check the settings, the engine, the image and the key",
-  flags: { ...settingFlags(["model", "provider", "image", "runtime", ...BACKEND_KEYS]), ...REPO_FLAG },
+  flags: {
+    ...settingFlags(["model", "provider", "image", "runtime", ...BACKEND_KEYS, ...PROBE_KEYS]),
+    ...REPO_FLAG,
+  },
   examples: [
     ["", "Check all that a run here needs"],
     ["--provider openai --model qwen3", "Check another model"],
