@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { configJsonSchema } from "../../src/config/json-schema.js";
+import { FLAG_KEYS, flagOf, KEYS } from "../../src/config/options.js";
 import { parseSettings } from "../../src/config/settings.js";
 import { packagePath } from "../../src/package.js";
 
@@ -81,4 +82,10 @@ test("sandbox-agent.schema.json is current (npx tsx scripts/schema.ts)", () => {
   expect(JSON.parse(readFileSync(packagePath("sandbox-agent.schema.json"), "utf8"))).toEqual(
     configJsonSchema(),
   );
+});
+
+test("the manual's table has every setting", () => {
+  const [table] = /^\| Settings [^]*?\n\n/m.exec(readFileSync(packagePath("docs", "cli.md"), "utf8")) ?? [""];
+  const names = KEYS.map((key) => (FLAG_KEYS.includes(key) ? flagOf(key) : key));
+  expect(names.filter((name) => !table.includes(`\`${name}\``))).toEqual([]);
 });
