@@ -38,7 +38,8 @@ function demo(scratch: string): number {
   console.log(
     "The demo's folder and run are now removed. For a project of your own, set ANTHROPIC_API_KEY, then:",
   );
-  console.log('  npx sandbox-agent run "Fix the failing test" --repo PATH');
+  console.log('  npm install --global "$(npm pack --silent)"');
+  console.log('  sandbox-agent run "Fix the failing test" --repo PATH');
   return 0;
 }
 

@@ -20,7 +20,7 @@ export const checkEventSchema = outcomeSchema.extend({
 });
 
 /** The runs of a check on one tree. The outcome is that of the first to fail, if one did. */
-const trialSchema = outcomeSchema.extend({ runs: z.number(), passes: z.number() });
+const tallySchema = outcomeSchema.extend({ runs: z.number(), passes: z.number() });
 
 /** `reason` completes a sentence that starts with the path. */
 const findingSchema = z.object({ path: z.string(), reason: z.string() });
@@ -30,9 +30,9 @@ export const fixResultSchema = z.object({
   verdict: z.enum(["fixed", "already_passing", "flaky", "not_fixed"]),
   command: z.string(),
   attempts: z.number(),
-  before: trialSchema.nullable(),
+  before: tallySchema.nullable(),
   /** Null if the check never ran on the patch as it stands. */
-  after: trialSchema.nullable(),
+  after: tallySchema.nullable(),
   /** What the agent said last. It decides nothing. */
   answer: z.string(),
   /** Changes that were neither verified nor delivered. */
@@ -45,6 +45,6 @@ export const fixResultSchema = z.object({
   branch: z.string().nullable(),
 });
 
-export type Trial = z.infer<typeof trialSchema>;
+export type Tally = z.infer<typeof tallySchema>;
 export type Finding = z.infer<typeof findingSchema>;
 export type FixResult = z.infer<typeof fixResultSchema>;

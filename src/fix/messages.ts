@@ -1,10 +1,10 @@
 // What the agent and the user are told.
-import type { Finding, FixResult, Trial } from "../agent/check.js";
+import type { Finding, FixResult, Tally } from "../agent/check.js";
 import type { FixOptions } from "./options.js";
 
 const MAX_NAMED = 10;
 
-export function briefing({ check, hint, allowTestEdits }: FixOptions, before: Trial): string {
+export function briefing({ check, hint, allowTestEdits }: FixOptions, before: Tally): string {
   const tests = allowTestEdits
     ? "You may change a test that is itself wrong. Say why."
     : "Changes to existing tests are discarded. If a test is itself wrong, change nothing and say why.";
@@ -30,17 +30,17 @@ export function feedback({ after, left_out }: FixResult): string {
   return `${discarded}${why}\n\nYour files are as you left them. Try again.`;
 }
 
-function failure(trial: Trial): string {
-  const flaky = trial.passes > 0 ? "It passed at first, so it is flaky. On a repeat it" : "It";
-  return `${flaky} ${ending(trial)}:\n<output>\n${trial.output.trimEnd()}\n</output>`;
+function failure(tally: Tally): string {
+  const flaky = tally.passes > 0 ? "It passed at first, so it is flaky. On a repeat it" : "It";
+  return `${flaky} ${ending(tally)}:\n<output>\n${tally.output.trimEnd()}\n</output>`;
 }
 
-function ending({ timed_out, exit_code }: Pick<Trial, "timed_out" | "exit_code">): string {
+function ending({ timed_out, exit_code }: Pick<Tally, "timed_out" | "exit_code">): string {
   return timed_out ? "ran out of time" : `failed with exit code ${exit_code}`;
 }
 
 export function whyNotFixed({ attempts, before, after }: FixResult): string {
-  const score = ({ passes, runs }: Trial): string => `it passed ${passes} of ${runs} runs`;
+  const score = ({ passes, runs }: Tally): string => `it passed ${passes} of ${runs} runs`;
   if (before?.passes)
     return `The check is flaky: ${score(before)} with no change, so a pass would prove nothing.`;
   const tried = `After ${attempts} ${attempts === 1 ? "attempt" : "attempts"}`;

@@ -1,6 +1,6 @@
 import { chmodSync, mkdirSync, mkdtempSync } from "node:fs";
 import { join } from "node:path";
-import type { Trial } from "../agent/check.js";
+import type { Tally } from "../agent/check.js";
 import type { Emit } from "../agent/events.js";
 import type { Redactor } from "../agent/redactor.js";
 import { applyPatch } from "../check/patch.js";
@@ -31,7 +31,7 @@ export async function tryCheck(
   verifier: Verifier,
   patch: Buffer | undefined,
   settled: (check: Check) => boolean,
-): Promise<Trial> {
+): Promise<Tally> {
   const checks: Check[] = [];
   let last: Check;
   do {

@@ -1,9 +1,8 @@
 import { RunError } from "../agent/errors.js";
 import { type Model, NO_USAGE, type Reply } from "../agent/model.js";
 
-/** Plays `replies` in order, whatever it is asked. Nothing is spent. */
-export function replayModel(replies: readonly Reply[]): Model {
-  let played = 0;
+/** Plays `replies` in order, after those already `played`, whatever it is asked. Nothing is spent. */
+export function replayModel(replies: readonly Reply[], played = 0): Model {
   return {
     id: "replay",
     scripted: true,
@@ -14,7 +13,7 @@ export function replayModel(replies: readonly Reply[]): Model {
       if (!reply) {
         throw new RunError(
           "error",
-          `The replay has no turn ${played + 1}: it ends before the run does. Replay a run that finished, or leave out --replay.`,
+          `The replay has no turn ${played + 1}: it ends before the run does. Replay a run that finished, or start a new run without --replay.`,
         );
       }
       played += 1;

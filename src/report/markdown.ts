@@ -1,4 +1,4 @@
-import type { Finding, FixResult, Trial } from "../agent/check.js";
+import type { Finding, FixResult, Tally } from "../agent/check.js";
 import type { RunResult } from "../agent/events.js";
 import { cost, counted, time } from "../text/format.js";
 import { defused } from "../text/safe.js";
@@ -47,8 +47,8 @@ function body(result: RunResult, fix: FixResult, patch: string): (string | false
   ];
 }
 
-function table(before: Trial, after: Trial | null): string {
-  const row = (name: string, { passed, timed_out, exit_code, passes, runs, duration_ms }: Trial): string => {
+function table(before: Tally, after: Tally | null): string {
+  const row = (name: string, { passed, timed_out, exit_code, passes, runs, duration_ms }: Tally): string => {
     const failed = timed_out ? "Ran out of time" : `Failed, exit code ${exit_code}`;
     const outcome = passed ? "Passed" : passes > 0 ? "Flaky" : failed;
     return `| ${name} | ${outcome} | ${passes} of ${runs} | ${time(duration_ms)} |`;
@@ -67,7 +67,7 @@ function rows(findings: readonly Finding[]): string[] {
   return more > 0 ? [...shown, `- and ${more} more`] : shown;
 }
 
-function outputOf({ output }: Trial): string {
+function outputOf({ output }: Tally): string {
   return output.trim() ? block(output.trimEnd(), MAX_OUTPUT) : "It printed nothing.";
 }
 

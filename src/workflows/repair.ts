@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { FixResult, Trial } from "../agent/check.js";
+import type { FixResult, Tally } from "../agent/check.js";
 import { messageOf, RunError } from "../agent/errors.js";
 import { candidateOf, type Rules } from "../fix/candidate.js";
 import { missingIn, reachOf, scriptsOf, wordsOf } from "../fix/command.js";
@@ -87,7 +87,7 @@ async function attempts(
     redactor,
   };
   // A patch that has failed gets no second try, in which a flaky check could pass it.
-  const tried = new Map<string, Trial>();
+  const tried = new Map<string, Tally>();
   const key = (): string => createHash("sha256").update(progress.patch).digest("hex");
   async function collect(): Promise<void> {
     const { patch, leftOut, review } = candidateOf(await station.workspace.patch(), rules);

@@ -28,7 +28,7 @@ export async function planToResume(
   if (settings.replay === undefined || settings.replay !== stored.replay) return plan;
   let played = 0;
   for await (const event of readJournal(run.journal)) if (event.type === "reply") played += 1;
-  return { ...plan, model: replayModel((await repliesOf(settings.replay, repo)).slice(played)) };
+  return { ...plan, model: replayModel(await repliesOf(settings.replay, repo), played) };
 }
 
 export function resumeTask(plan: RunPlan, message: string | undefined): Promise<RunResult> {

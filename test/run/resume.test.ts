@@ -128,6 +128,7 @@ test("a replay goes on from the turn that it reached", async () => {
     status: "completed",
     turns: 5,
   });
+  expect((await cli(["resume", "--json"], { cwd })).events.at(-1).summary).toContain("has no turn 6");
 });
 
 test("what a reply that never came whole was billed for is counted, and stays counted", async () => {
