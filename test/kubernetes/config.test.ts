@@ -1,4 +1,5 @@
-import { join } from "node:path";
+import { writeFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
 import { KubeConfig } from "@kubernetes/client-node";
 import { afterEach, expect, test, vi } from "vitest";
 import { chooseCluster, findCluster } from "../../src/kubernetes/config.js";
@@ -34,6 +35,32 @@ test("a context that is not there, or leads nowhere, is refused", () => {
   expect(() => find(CONFIG, { kubeContext: "third" })).toThrow(/no context "third".*first, second, broken/);
   expect(() => find(CONFIG, { kubeContext: "broken" })).toThrow(/"broken" has no cluster/);
   expect(() => find(CONFIG.replace("current-context: first", ""))).toThrow(/no current context/);
+});
+
+test("as for kubectl, a list of files may name a missing one, and the first to give a value wins", () => {
+  const dir = folder({
+    first: 'clusters: [{ name: a, cluster: { server: "https://first.invalid" } }]',
+    second: CONFIG,
+    third: CONFIG.replace("current-context: first", "current-context: second"),
+  });
+  const list = (...names: string[]) => names.map((name) => join(dir, name)).join(delimiter);
+  vi.stubEnv("KUBECONFIG", list("absent", "first", "second", "third"));
+  expect(findCluster({})).toMatchObject({ server: "https://first.invalid", namespace: "agents" });
+  vi.stubEnv("KUBECONFIG", list("absent"));
+  expect(() => findCluster({})).toThrow(/KUBECONFIG names no file that exists: .*absent/);
+});
+
+test("a user's tokenFile is read beside the kubeconfig, and again once it is renewed", async () => {
+  const users = "users: [{ name: me, user: { tokenFile: token } }]";
+  const dir = folder({ config: CONFIG.replace("cluster: a,", "cluster: a, user: me,") + users });
+  vi.stubEnv("KUBECONFIG", join(dir, "config"));
+  const { config } = findCluster({});
+  for (const token of ["old", "new"]) {
+    writeFileSync(join(dir, "token"), `${token}\n`);
+    const options = { headers: {} };
+    await config.applyToHTTPSOptions(options);
+    expect(options.headers).toEqual({ Authorization: `Bearer ${token}` });
+  }
 });
 
 test("a broken kubeconfig is refused without being quoted", () => {
