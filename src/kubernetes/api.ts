@@ -40,7 +40,7 @@ function explain(code: number, said: string): string {
   if (code === 401) return "The cluster does not accept the kubeconfig's credentials. Log in to it again.";
   if (code === 429) return "The API server kept throttling requests. Lower --concurrency.";
   if (code === 403 && / cannot \w+ resource /.test(said)) {
-    return `The cluster refused: ${said}. Bind the Role of deploy/role.yaml to this user.`;
+    return `The cluster refused: ${said}. Check --namespace, and bind the Role of deploy/role.yaml to this user.`;
   }
   return `The cluster ${code >= 500 ? "failed" : "refused"} (${code}): ${said}`;
 }
@@ -72,8 +72,10 @@ export class Api {
 
   /** Tries again while the server throttles, fails or cannot be reached. */
   call<Answer>(method: string, path: string, { signal, body, maxTries }: Call = {}): Promise<Answer> {
+    // A change is seen through: one that is abandoned may land after the deletion that should undo it.
+    const each = { signal: method === "GET" ? signal : undefined, body };
     const once = async (): Promise<Answer> =>
-      JSON.parse(await bodyOf(await this.send(method, path, REQUEST_MS, { signal, body })));
+      JSON.parse(await bodyOf(await this.send(method, path, REQUEST_MS, each)));
     return this.persist(once, { signal, maxTries });
   }
 

@@ -2,14 +2,13 @@ import type { V1PodList, VersionInfo } from "@kubernetes/client-node";
 import { RunError } from "../agent/errors.js";
 import { type Backend, HOME_LABEL, MountsRefused, type Resource, RUN_LABEL } from "../backend/backend.js";
 import type { Image } from "../backend/images.js";
-import type { Watch } from "../backend/watch.js";
 import type { Settings } from "../config/settings.js";
 import { relayBase, relayFile } from "../network/relay-image.js";
 import { homeId } from "../runs/home.js";
 import { withLanes } from "../sandbox/lanes.js";
-import type { Api } from "./api.js";
+import { type Api, isRefusal } from "./api.js";
 import { Pod, removePod } from "./pod.js";
-import { confirmClosed } from "./probe.js";
+import { closureCheck } from "./probe.js";
 import { KEEPER, type Placement, planPod, SANDBOX } from "./spec.js";
 import { PUSH_ADVICE } from "./status.js";
 
@@ -32,14 +31,10 @@ export async function kubernetesBackend(api: Api, settings: Settings): Promise<B
       `The cluster at ${server} is ${gitVersion}. It must be 1.${OLDEST_MINOR} or later.`,
     );
   }
+  await confirmNamespace(api);
   const placement: Placement = { ...settings, homeId: homeId(), relayImage: relayBase() };
   const pods = new Map<string, Pod>();
-  let confirmed: Promise<void> | undefined;
-  async function confirm(watch: Watch): Promise<void> {
-    if (settings.acceptOpenNetwork) return;
-    confirmed ??= confirmClosed(api, placement, watch);
-    await confirmed;
-  }
+  const confirm = settings.acceptOpenNetwork ? undefined : closureCheck(api, placement);
 
   return {
     description: `kubernetes ${gitVersion} at ${server}, in the namespace ${namespace}`,
@@ -49,7 +44,7 @@ export async function kubernetesBackend(api: Api, settings: Settings): Promise<B
     confirmClosed: confirm,
     async start(spec, watch) {
       if (spec.mounts.length > 0) throw new MountsRefused("A pod cannot mount a folder of this machine.");
-      if (spec.network !== "full") await confirm(watch);
+      if (spec.network !== "full") await confirm?.(watch);
       const pod = await Pod.start(api, planPod(spec, placement), watch);
       pods.set(pod.name, pod);
       return withLanes(
@@ -74,6 +69,21 @@ export async function kubernetesBackend(api: Api, settings: Settings): Promise<B
     },
     resources: () => podsOf(api),
   };
+}
+
+/** Anyone may ask for the version, so without this a wrong namespace would be found by each attempt of a batch. */
+async function confirmNamespace(api: Api): Promise<void> {
+  const { namespace } = api.cluster;
+  await api.call("GET", `${api.pods}?limit=1`);
+  // Whoever may list pods everywhere gets an empty list for any name. The shipped Role may not ask, and need not.
+  await api.call("GET", `/api/v1/namespaces/${namespace}`).catch((error: unknown) => {
+    if (isRefusal(error, 403)) return;
+    if (!isRefusal(error, 404)) throw error;
+    throw new RunError(
+      "invalid",
+      `The cluster has no namespace ${namespace}. Create it, or check --namespace.`,
+    );
+  });
 }
 
 /** Only a node learns what a tag stands for, so an image has an id of its own only if it is named by digest. */

@@ -7,18 +7,29 @@ import { Disrupted } from "../backend/disrupted.js";
 import { quoteInLine, RUN_LINE } from "../sandbox/quote.js";
 import type { Channel } from "../sandbox/sandbox.js";
 import { type Api, deadline, isRefusal, REQUEST_MS, Refusal } from "./api.js";
+import { keepAlive } from "./keep-alive.js";
 
 /** The first byte of each message. */
 const Stream = { stdin: 0, stdout: 1, stderr: 2, status: 3, close: 255 } as const;
-const CAN_CLOSE_STDIN = "v5.channel.k8s.io";
-const PROTOCOLS = [CAN_CLOSE_STDIN, "v4.channel.k8s.io"];
+/** The first that can close stdin. */
+const V5 = "v5.channel.k8s.io";
+const PROTOCOLS = [V5, "v4.channel.k8s.io"];
 const MAX_MESSAGE = 2 ** 20;
 const MAX_STDERR = 4096;
-/** Load balancers cut a connection that has been idle for a minute. */
-const PING_MS = 20_000;
 
 /** Every exec runs this, since its URL is logged. The real command and its variables follow on stdin. */
 const LAUNCHER = ["sh", "-c", `printf .; ${RUN_LINE}`];
+
+/** What `attended` prints on stderr. */
+const ENDED = "sandbox-agent: the process has ended";
+
+/**
+ * The API server relays a v5 exec, and reports a connection to the node that broke as a process that succeeded. One
+ * breaks by itself if the process exits with output still on its way. So a shell stays until we have read that far and
+ * closed its stdin, and never succeeds.
+ */
+const attended = (command: string): string =>
+  `(${command}); printf '${ENDED}' >&2; cat >/dev/null 2>&1; exit 1`;
 
 export interface Process {
   pod: string;
@@ -27,23 +38,26 @@ export interface Process {
   env?: Readonly<Record<string, string>>;
 }
 
-function launchLine({ argv, env = {} }: Pick<Process, "argv" | "env">): string {
+function commandOf({ argv, env = {} }: Pick<Process, "argv" | "env">): string {
   // A shell passes on no other names anyway.
   const variables = Object.entries(env).filter(([name]) => /^[A-Za-z_]\w*$/.test(name));
   const exports = variables.map(([name, value]) => `${name}=${quoteInLine(value)}`).join(" ");
-  return `set -- ${argv.map(quoteInLine).join(" ")}; ${exports && `export ${exports};`} exec "$@"\n`;
+  return `set -- ${argv.map(quoteInLine).join(" ")}; ${exports && `export ${exports};`} exec "$@"`;
 }
 
 /** Resolves once the process runs. Nothing of it has run before that, so a failure is tried again. */
 export async function openExec(api: Api, process: Process, signal: AbortSignal): Promise<Channel> {
-  const line = launchLine(process);
+  const command = commandOf(process);
   const mayPass = (error: unknown): boolean => !isRefusal(error, 401) && !isRefusal(error, 403);
-  const channel = await api.persist(() => connect(api, process, signal), { signal }, mayPass);
-  channel.write(line);
-  return channel;
+  return api.persist(() => connect(api, process, command, signal), { signal }, mayPass);
 }
 
-async function connect(api: Api, { pod, container }: Process, outer: AbortSignal): Promise<Channel> {
+async function connect(
+  api: Api,
+  { pod, container }: Process,
+  command: string,
+  outer: AbortSignal,
+): Promise<Channel> {
   const query = new URLSearchParams({ container, stdin: "true", stdout: "true", stderr: "true" });
   for (const word of LAUNCHER) query.append("command", word);
   const url = `${api.cluster.server.replace(/^http/, "ws")}${api.pods}/${pod}/exec?${query.toString()}`;
@@ -56,7 +70,7 @@ async function connect(api: Api, { pod, container }: Process, outer: AbortSignal
       perMessageDeflate: false,
       maxPayload: MAX_MESSAGE,
     });
-    channel = channelOver(socket);
+    channel = channelOver(socket, api.patience.silence);
     const refused = new Promise<never>((_, reject) => {
       socket.on(
         "unexpected-response",
@@ -65,7 +79,10 @@ async function connect(api: Api, { pod, container }: Process, outer: AbortSignal
       socket.on("error", reject);
     });
     await Promise.race([once(channel, "readable", { signal }), refused]);
-    if (channel.read(1)) return channel;
+    if (channel.read(1)) {
+      channel.write(`${socket.protocol === V5 ? attended(command) : command}\n`);
+      return channel;
+    }
     const said = channel.stderr().trim() || channel.cut?.()?.message;
     throw new Disrupted(`No process could be started in the pod ${pod}. ${said ?? ""}`.trim());
   } catch (error) {
@@ -76,23 +93,36 @@ async function connect(api: Api, { pod, container }: Process, outer: AbortSignal
   }
 }
 
-function channelOver(socket: WebSocket): Channel {
+function channelOver(socket: WebSocket, silenceMs: number): Channel {
   let stderr = "";
   let status: string | undefined;
   let broken = "it closed";
   let cut: Error | undefined;
+  let written = 0;
+  let stdinOpen = true;
   const send = (...parts: Uint8Array[]): Promise<unknown> =>
     new Promise((resolve) => socket.send(Buffer.concat(parts), resolve));
   async function write(chunk: Buffer): Promise<void> {
-    for (let at = 0; at < chunk.length; at += MAX_MESSAGE) {
-      await send(Buffer.of(Stream.stdin), chunk.subarray(at, at + MAX_MESSAGE));
+    for (let at = 0; at < chunk.length && stdinOpen; at += MAX_MESSAGE) {
+      const piece = chunk.subarray(at, at + MAX_MESSAGE);
+      written += piece.length;
+      await send(Buffer.of(Stream.stdin), piece);
     }
+  }
+  function closeStdin(): void {
+    if (stdinOpen && socket.protocol === V5) void send(Buffer.of(Stream.close, Stream.stdin));
+    stdinOpen = false;
+  }
+  function hear(text: string): void {
+    const heard = `${stderr}${text}`;
+    if (heard.includes(ENDED)) closeStdin();
+    stderr = heard.replace(ENDED, "").slice(-MAX_STDERR);
   }
   const channel = new Duplex({
     read: () => socket.resume(),
     write: (chunk: Buffer, _encoding, done) => void write(chunk).then(() => done(), done),
     final(done) {
-      if (socket.protocol === CAN_CLOSE_STDIN) void send(Buffer.of(Stream.close, Stream.stdin));
+      closeStdin();
       done();
     },
     destroy(error, done) {
@@ -100,19 +130,22 @@ function channelOver(socket: WebSocket): Channel {
       done(error);
     },
   });
-  const pings = setInterval(() => socket.readyState === WebSocket.OPEN && socket.ping(), PING_MS).unref();
+  function onSilence(): void {
+    broken = "it fell silent";
+    socket.terminate();
+  }
+  keepAlive(socket, silenceMs, () => written, onSilence);
   socket.on("message", (message: Buffer) => {
     const [stream, payload] = [message[0], message.subarray(1)];
     if (payload.length === 0) return;
     if (stream === Stream.stdout && !channel.push(payload)) socket.pause();
-    if (stream === Stream.stderr) stderr = `${stderr}${payload.toString()}`.slice(-MAX_STDERR);
+    if (stream === Stream.stderr) hear(payload.toString());
     if (stream === Stream.status) status = `${status ?? ""}${payload.toString()}`.slice(-MAX_STDERR);
   });
   socket.on("error", (error) => (broken = messageOf(error)));
   socket.on("close", () => {
-    clearInterval(pings);
     if (channel.destroyed) return;
-    const why = status === undefined ? broken : faultIn(status);
+    const why = status === undefined ? broken : faultIn(status, socket.protocol === V5);
     if (why) cut = new Disrupted(`An exec connection to the sandbox's pod was dropped: ${why}.`);
     channel.push(null);
   });
@@ -120,12 +153,12 @@ function channelOver(socket: WebSocket): Channel {
 }
 
 /** Nothing, if the status is that of a process that ended. */
-function faultIn(status: string): string | undefined {
+function faultIn(status: string, isAttended: boolean): string | undefined {
   try {
     const said = JSON.parse(status) as { status?: string; reason?: string; message?: string };
-    return said.status === "Success" || said.reason === "NonZeroExitCode"
-      ? undefined
-      : (said.message ?? status);
+    if (said.status === "Success")
+      return isAttended ? "it closed between the API server and the node" : undefined;
+    return said.reason === "NonZeroExitCode" ? undefined : (said.message ?? status);
   } catch {
     return status;
   }

@@ -8,9 +8,17 @@ export interface Patience {
   pull: number;
   /** For a pod to start, whatever holds it up. */
   start: number;
+  /** For an exec connection to answer a ping. */
+  silence: number;
 }
 
-export const PATIENCE: Patience = { pause: 500, room: 10 * 60_000, pull: 45_000, start: 20 * 60_000 };
+export const PATIENCE: Patience = {
+  pause: 500,
+  room: 10 * 60_000,
+  pull: 45_000,
+  start: 20 * 60_000,
+  silence: 60_000,
+};
 
 const LONGEST_PAUSE_MS = 15_000;
 

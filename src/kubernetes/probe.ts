@@ -27,25 +27,32 @@ $SIG{ALRM} = sub { print "blocked"; exit }; alarm $ARGV[1];
 while (1) { socket(my $s, $to->{family}, SOCK_STREAM, 0) or die $!; last if connect($s, $to->{addr}); sleep 1 }
 alarm 0; print "reached";`;
 
-/** Rejects unless a pod that is labelled as a sandbox is shown to be cut off. */
-export async function confirmClosed(api: Api, placement: Placement, watch: Watch): Promise<void> {
+/**
+ * Gives a check that rejects unless a pod that is labelled as a sandbox is shown to be cut off. It probes once, and
+ * reads the policies each time, since they may change in the hours that a batch takes.
+ */
+export function closureCheck(api: Api, placement: Placement): (watch: Watch) => Promise<void> {
   const { namespace } = api.cluster;
   const runId = newRunId();
   const path = `/apis/networking.k8s.io/v1/namespaces/${namespace}/networkpolicies`;
-  const { items } = await api.call<V1NetworkPolicyList>("GET", path, { signal: watch.signal });
-  let gap = gapIn(items, planProbe(runId, "closed", placement).metadata?.labels ?? {});
-  if (!gap) {
+  const labels = planProbe(runId, "closed", placement).metadata?.labels ?? {};
+  let probed: Promise<string | undefined> | undefined;
+  function runProbe(watch: Watch): Promise<string | undefined> {
     watch.emit({ type: "progress", step: "Checking that the cluster closes a pod's network" });
     const live = markLive(runId);
     const start = (reach: Reach): Promise<Pod> => Pod.start(api, planProbe(runId, reach, placement), watch);
-    gap = await probe(start, watch.signal).finally(() => live.release());
+    return probe(start, watch.signal).finally(() => live.release());
   }
-  if (!gap) return;
-  throw new RunError(
-    "invalid",
-    `A sandbox's network cannot be shown to be closed in the namespace ${namespace}: ${gap}. ` +
-      "Mend that, or add --accept-open-network to run with a network that may be open.",
-  );
+  return async (watch) => {
+    const { items } = await api.call<V1NetworkPolicyList>("GET", path, { signal: watch.signal });
+    const gap = gapIn(items, labels) ?? (await (probed ??= runProbe(watch)));
+    if (!gap) return;
+    throw new RunError(
+      "invalid",
+      `A sandbox's network cannot be shown to be closed in the namespace ${namespace}: ${gap}. ` +
+        "Mend that, or add --accept-open-network to run with a network that may be open.",
+    );
+  };
 }
 
 /** Why the network is not known to be closed, or nothing if it is. */

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocketServer } from "ws";
 import { parseSettings } from "../../src/config/settings.js";
@@ -10,6 +11,7 @@ import { Api } from "../../src/kubernetes/api.js";
 import { kubernetesBackend } from "../../src/kubernetes/backend.js";
 import { openExec } from "../../src/kubernetes/exec.js";
 import { Pod } from "../../src/kubernetes/pod.js";
+import { sandboxSpec } from "../support/sandbox.js";
 
 type Answer = [code: number, body?: unknown, headers?: object] | "drop";
 
@@ -19,20 +21,23 @@ const frame = (stream: number, payload: string) => Buffer.concat([Buffer.of(stre
 
 /** `exec` plays a process. Without it, an exec gets `answer` too. */
 async function cluster(
-  answer: (request: string, index: number) => Answer,
+  answer: (request: string, index: number) => Answer | Promise<Answer>,
   exec?: (socket, index: number) => void,
+  protocol = "v5.channel.k8s.io",
 ) {
   const requests: string[] = [];
-  const server = createServer((request, response) => {
+  async function respond(request, response) {
     const line = `${request.method} ${request.url}`;
     if (line.includes("watch=true")) return;
-    const given = answer(line, requests.push(line) - 1);
+    const given = await answer(line, requests.push(line) - 1);
     if (given === "drop") request.socket.destroy();
     else response.writeHead(given[0], { ...given[2] }).end(JSON.stringify(given[1] ?? {}));
-  });
+  }
+  const server = createServer((request, response) => void respond(request, response));
   if (exec) {
-    new WebSocketServer({ server }).on("connection", (socket, { url = "" }) =>
-      exec(socket, requests.push(url) - 1),
+    new WebSocketServer({ server, handleProtocols: () => protocol }).on(
+      "connection",
+      (socket, { url = "" }) => exec(socket, requests.push(url) - 1),
     );
   }
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -41,7 +46,7 @@ async function cluster(
   const config = { applyToHTTPSOptions: async () => {} };
   const api = new Api(
     { config, server: url, namespace: "test" },
-    { pause: 1, room: 50, pull: 50, start: 1000 },
+    { pause: 1, room: 50, pull: 50, start: 1000, silence: 60_000 },
   );
   return { api, requests, count: (method) => requests.filter((line) => line.startsWith(method)).length };
 }
@@ -89,7 +94,7 @@ test("an exec's command and variables go over stdin, once its process runs, and 
 });
 
 test.each([
-  [{ status: "Success" }, undefined],
+  [{ status: "Success" }, expect.stringMatching(/dropped: it closed between the API server and the node/)],
   [{ status: "Failure", reason: "NonZeroExitCode" }, undefined],
   [
     { status: "Failure", reason: "InternalError", message: "stream reset" },
@@ -111,6 +116,20 @@ test.each([
     expect([await text(channel), channel.cut?.()?.message]).toEqual(["output", message]);
   },
 );
+
+test("where stdin cannot be closed, nothing waits for that, and a success is believed", async () => {
+  const play = (socket) => {
+    socket.send(frame(1, "."));
+    socket.on("message", (message) => {
+      socket.send(frame(1, String(message.subarray(1))));
+      socket.send(frame(3, JSON.stringify({ status: "Success" })));
+      socket.close();
+    });
+  };
+  const { api } = await cluster(() => [404], play, "v4.channel.k8s.io");
+  const channel = await openExec(api, PROCESS, signal);
+  expect([await text(channel), channel.cut?.()]).toEqual([expect.stringMatching(/exec "\$@"\n$/), undefined]);
+});
 
 test.each([
   [
@@ -136,6 +155,47 @@ test("a pod whose creation lost its answer is not made twice, and is lost when n
   await once(pod.lost, "abort");
   await pod.close();
   expect([pod.lost.reason.message, count("POST")]).toEqual([expect.stringContaining("throttling"), 2]);
+});
+
+test("a run that is stopped while its pod is being made deletes it afterwards", async () => {
+  const stop = new AbortController();
+  const done: string[] = [];
+  const { api } = await cluster(async (line) => {
+    if (line.startsWith("POST")) {
+      stop.abort(new Error("Stopped."));
+      await sleep(200);
+    }
+    done.push(line.split(" ")[0]);
+    return [200];
+  });
+  await expect(Pod.start(api, {}, { signal: stop.signal, emit() {} })).rejects.toThrow("Stopped.");
+  expect(done).toEqual(["POST", "DELETE"]);
+});
+
+test("a policy that opens the network after the probe has passed stops the next sandbox", async () => {
+  const policyTypes = ["Ingress", "Egress"];
+  const policies: object[] = [{ spec: { policyTypes } }];
+  const status = { containerStatuses: [{ name: "keeper", state: { running: {} } }] };
+  const dials = ["reached", "blocked", "reached"];
+  const { api, count } = await cluster(
+    (line) => [200, { items: line.includes("networkpolicies") ? policies : [{ status }] }],
+    (socket) => {
+      socket.send(frame(1, "."));
+      socket.once("message", (line) => {
+        if (line.includes("listening")) socket.send(frame(1, "listening"));
+        if (!line.includes("blocked")) return;
+        socket.send(frame(1, dials.shift() ?? ""));
+        socket.close();
+      });
+    },
+  );
+  const backend = await kubernetesBackend(api, parseSettings({}));
+  const watch = { signal, emit() {} };
+  await backend.confirmClosed?.(watch);
+  await backend.confirmClosed?.(watch);
+  policies.push({ metadata: { name: "allow-all" }, spec: { policyTypes, egress: [{}] } });
+  await expect(backend.start(sandboxSpec(undefined), watch)).rejects.toThrow(/allow-all allows a sandbox/);
+  expect(count("POST")).toBe(3);
 });
 
 test("a cluster that cannot run sidecars is refused", async () => {

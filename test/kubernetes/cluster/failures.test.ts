@@ -1,8 +1,11 @@
 import type { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { text } from "node:stream/consumers";
 import { finished } from "node:stream/promises";
+import { KubeConfig } from "@kubernetes/client-node";
 import { afterAll, expect, onTestFinished, test } from "vitest";
 import { Disrupted } from "../../../src/backend/disrupted.js";
-import { findCluster } from "../../../src/kubernetes/config.js";
+import { chooseCluster, findCluster } from "../../../src/kubernetes/config.js";
 import { sh } from "../../../src/sandbox/quote.js";
 import { SCRATCH } from "../../../src/sandbox/sandbox.js";
 import { countProcesses, eventually } from "../../conformance/processes.js";
@@ -75,12 +78,22 @@ test("a full quota is named when the wait is over, and a pod starts if room is m
   expect((await (await starting).exec(["true"])).exitCode).toBe(0);
 });
 
-test("a user without the Role is told which to bind", async () => {
+test("a user without the Role is told which to bind, before any pod is asked for", async () => {
   const { namespace, there } = await ownNamespace();
   await there("delete", "role", "sandbox-agent");
-  await expect(started({ cluster: findCluster({ namespace }) })).rejects.toThrow(
-    /cannot create.*deploy\/role.yaml/,
+  await expect(backendWith({ cluster: findCluster({ namespace }) })).rejects.toThrow(
+    /cannot list.*--namespace.*deploy\/role.yaml/,
   );
+});
+
+test("an administrator is told that a namespace is not there, before any pod is asked for", async () => {
+  const config = new KubeConfig();
+  config.loadFromString(await kubectl(["config", "view", "--minify", "--flatten"]));
+  const cluster = chooseCluster(config, { namespace: "sandbox-agent-test-absent" });
+  await expect(backendWith({ cluster })).rejects.toMatchObject({
+    status: "invalid",
+    message: expect.stringMatching(/no namespace sandbox-agent-test-absent.*--namespace/),
+  });
 });
 
 test("an eviction ends a running command with its cause", async () => {
@@ -102,7 +115,8 @@ for i in $(seq 40); do (sleep 1; while :; do echo "$line"; done >${SCRATCH}/$i) 
   expect(sandbox.lost.reason).toBeInstanceOf(Disrupted);
 });
 
-test("dropped connections are replaced while nothing runs, and are an error under a command", async () => {
+/** The cluster, and each connection that is made to it. */
+function tapped() {
   const real = findCluster({});
   const sockets: Socket[] = [];
   async function applyToHTTPSOptions(options) {
@@ -110,9 +124,14 @@ test("dropped connections are replaced while nothing runs, and are an error unde
     const connect = options.agent.createConnection.bind(options.agent);
     options.agent.createConnection = (...args) => sockets[sockets.push(connect(...args)) - 1];
   }
+  return { sockets, cluster: { ...real, config: { applyToHTTPSOptions } } };
+}
+
+test("dropped connections are replaced while nothing runs, and are an error under a command", async () => {
+  const { sockets, cluster } = tapped();
   const dropAll = () =>
     Promise.all(sockets.splice(0).map((socket) => finished(socket.destroy()).catch(() => {})));
-  const sandbox = await started({ cluster: { ...real, config: { applyToHTTPSOptions } } });
+  const sandbox = await started({ cluster });
   await sandbox.exec(sh("echo kept >file"));
 
   await dropAll();
@@ -123,4 +142,41 @@ test("dropped connections are replaced while nothing runs, and are an error unde
   await dropAll();
   expect(await outcome).toMatchObject(failure(/exec connection .* was dropped/));
   expect(sandbox.lost.reason).toBeInstanceOf(Disrupted);
+});
+
+test("a connection that falls silent under a command is an error, and not the command's timeout", async () => {
+  const { sockets, cluster } = tapped();
+  const sandbox = await started({ cluster, patience: { silence: 3000 } });
+  const onOutput = () => {
+    for (const socket of sockets.splice(0)) socket.removeAllListeners("data").resume();
+  };
+  const outcome = sandbox.exec(sh("echo begun; sleep 1"), { timeoutMs: 20_000, onOutput });
+  await expect(outcome).rejects.toMatchObject(failure(/exec connection .* was dropped: it fell silent/));
+  expect(sandbox.lost.reason).toBeInstanceOf(Disrupted);
+});
+
+test("a process that is quiet, is not read or does not read is not taken for a silent connection", async () => {
+  const sandbox = await started({ patience: { silence: 3000 } });
+  const size = 16 * 2 ** 20;
+  const [quiet, unread, deaf] = await Promise.all(
+    ["sleep 8; echo late", `head -c ${size} /dev/zero`, `sleep 8; head -c ${size} | wc -c`].map((script) =>
+      sandbox.open(sh(script)),
+    ),
+  );
+  deaf.write(Buffer.alloc(size));
+  expect(await Promise.all([text(quiet), text(deaf)])).toEqual(["late\n", `${size}\n`]);
+  expect([(await text(unread)).length, sandbox.lost.aborted]).toEqual([size, false]);
+});
+
+test("all that a process printed before it ended reaches a slow reader", async () => {
+  const sandbox = await started({ patience: { silence: 3000 } });
+  async function received(mib: number, pauseMs: number) {
+    const channel = await sandbox.open(sh(`head -c ${mib * 2 ** 20} /dev/zero`));
+    await sleep(pauseMs);
+    let size = 0;
+    for await (const chunk of channel) size += await sleep(5, chunk.length);
+    return size / 2 ** 20;
+  }
+  expect(await Promise.all([received(2, 7000), received(16, 7000), received(16, 0)])).toEqual([2, 16, 16]);
+  expect(sandbox.lost.aborted).toBe(false);
 });

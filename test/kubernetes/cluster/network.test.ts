@@ -62,6 +62,13 @@ test.each(["none", "packages"])(
   },
 );
 
+test("doctor takes the override that its refusal advises, and the flags that place its probe", async () => {
+  const { text: plain } = await scene([]);
+  const placed = ["--pull-secret", "registry", "--node-selector", "kubernetes.io/os=linux"];
+  const { stdout } = await plain(["doctor", "--backend", "kubernetes", "--accept-open-network", ...placed]);
+  expect(stdout).toMatch(/network possibly open.*! engine .*may reach whatever/s);
+});
+
 /** The private cluster's bridge enforces no policy, and its links are these tests' to cut. */
 function privateCases() {
   test("a policy that the cluster does not enforce is found out, and the model is never called", async () => {
