@@ -7,6 +7,7 @@ import { RUN_LABEL } from "../backend/backend.js";
 import type { Image, ImageDetails } from "../backend/images.js";
 import type { Watch } from "../backend/watch.js";
 import { packagePath } from "../package.js";
+import { deadline } from "../sandbox/deadline.js";
 import { type Credentials, credentialsFor, registryOf } from "./credentials.js";
 import type { Engine } from "./engine.js";
 import { readProgress } from "./progress.js";
@@ -221,7 +222,7 @@ export function request(
   { signal, ms = REQUEST_MS }: { signal?: AbortSignal; ms?: number } = {},
 ): Promise<unknown> {
   const [method, path = ""] = line.split(" ");
-  const abortSignal = AbortSignal.any([AbortSignal.timeout(ms), ...(signal ? [signal] : [])]);
+  const { signal: abortSignal, release } = deadline(ms, signal);
   // With no options at all, the modem cuts the last character off a query.
   const options = { _query: {}, _body: {} };
   return new Promise((resolve, reject) => {
@@ -232,7 +233,7 @@ export function request(
       { method, path, options, allowEmpty: true, abortSignal, statusCodes: { 200: true, 201: true } },
       (error, reply) => (error ? reject(error) : resolve(reply)),
     );
-  });
+  }).finally(release);
 }
 
 type Logins = Record<string, Credentials & { username: string; password: string }>;

@@ -4,6 +4,7 @@ import https, { type RequestOptions } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, RunError } from "../agent/errors.js";
 import { debug } from "../log.js";
+import { deadline } from "../sandbox/deadline.js";
 import type { Cluster } from "./config.js";
 import { backOff, PATIENCE, type Patience } from "./patience.js";
 
@@ -157,16 +158,6 @@ export class Api {
     const text = `The API server at ${this.cluster.server} cannot be reached: ${messageOf(cause)}.`;
     return new RunError("error", `${text} Check the kubeconfig and your connection.`, { cause });
   }
-}
-
-/** Not `AbortSignal.any` with a timeout, which Node 20 may collect before it fires. */
-export function deadline(ms: number, outer?: AbortSignal): { signal: AbortSignal; release: () => void } {
-  const late = new AbortController();
-  const timer = setTimeout(() => late.abort(new Error(`no answer in ${ms / 1000} s`)), ms).unref();
-  return {
-    signal: outer ? AbortSignal.any([late.signal, outer]) : late.signal,
-    release: () => clearTimeout(timer),
-  };
 }
 
 /** Rejects with the signal's own reason. */

@@ -4,9 +4,10 @@ import { Duplex } from "node:stream";
 import { type ClientOptions, WebSocket } from "ws";
 import { messageOf } from "../agent/errors.js";
 import { Disrupted } from "../backend/disrupted.js";
+import { deadline } from "../sandbox/deadline.js";
 import { quoteInLine, RUN_LINE } from "../sandbox/quote.js";
 import type { Channel } from "../sandbox/sandbox.js";
-import { type Api, deadline, isRefusal, REQUEST_MS, Refusal } from "./api.js";
+import { type Api, isRefusal, REQUEST_MS, Refusal } from "./api.js";
 import { keepAlive } from "./keep-alive.js";
 
 /** The first byte of each message. */

@@ -1,5 +1,6 @@
 // Archives too large for memory, between a script in a sandbox and a file that the host only stores.
 import { addAbortSignal } from "node:stream";
+import { deadline } from "./deadline.js";
 import { sh } from "./quote.js";
 import type { Channel, Sandbox } from "./sandbox.js";
 
@@ -59,8 +60,9 @@ async function exchange(
   take: (chunk: Buffer) => Promise<void>,
 ): Promise<void> {
   const framed = `cd "$1" && shift && head -c ${size} | { { ${script}\n} && cat >/dev/null; } && printf '${DONE}'`;
-  const stop = AbortSignal.any([signal, sandbox.lost, AbortSignal.timeout(DEADLINE_MS)]);
-  const channel: Channel = addAbortSignal(stop, await sandbox.open(sh(framed, sandbox.root, ...args)));
+  const channel: Channel = await sandbox.open(sh(framed, sandbox.root, ...args));
+  const { signal: stop, release } = deadline(DEADLINE_MS, AbortSignal.any([signal, sandbox.lost]));
+  addAbortSignal(stop, channel);
   let ending = "";
   try {
     // If the script gives up, what it says tells more than the broken pipe.
@@ -71,6 +73,8 @@ async function exchange(
     }
   } catch (error) {
     throw stop.aborted ? stop.reason : error;
+  } finally {
+    release();
   }
   if (ending !== DONE) throw new Error(channel.stderr().trim().slice(-500) || "the transfer ended early");
 }

@@ -7,9 +7,12 @@ import net from "node:net";
 import { userInfo } from "node:os";
 import { buffer } from "node:stream/consumers";
 import tls from "node:tls";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { findProgram, install, run } from "../../scripts/engine/system.js";
 import { connectEngine } from "../../src/docker/engine.js";
+import { request } from "../../src/docker/images.js";
 import { docker, engine, IMAGES } from "../support/engine.js";
 import { folder, writeFiles } from "../support/folders.js";
 
@@ -127,6 +130,22 @@ describe("a server that is not the test engine", () => {
     ["drops its reply", (_, response) => response.write("{", () => response.destroy())],
   ])("that %s is given up on", async (_, handler) => {
     await expect(connectEngine(await serve(handler), 300)).rejects.toThrow("no answer in 0.3 s");
+  });
+
+  test("that falls silent later is given up on, even after a garbage collection", async () => {
+    const replies = {
+      "/version": { Version: "1.2.3", ApiVersion: "1.44" },
+      "/info": { OSType: "linux", NCPU: 1 },
+    };
+    const remote = await connectEngine(
+      await serve(({ url }, response) => replies[url] && response.end(JSON.stringify(replies[url]))),
+    );
+    setFlagsFromString("--expose-gc");
+    setTimeout(() => runInNewContext("gc()"), 20);
+    const signal = new AbortController().signal;
+    await expect(request(remote, "GET /images/json", { ms: 300, signal })).rejects.toThrow(
+      "no answer in 0.3 s",
+    );
   });
 });
 
