@@ -207,7 +207,8 @@ export class Trial {
         signal,
         timeoutMs: checkTimeout * 1000,
       });
-      // A check that died with its container says nothing about the patch.
+      // A check that died with its container, or at its back end's hands, says nothing about the patch.
+      if (!grade.passed && !grade.timed_out) await sandbox.confirmUnharmed?.();
       sandbox.lost.throwIfAborted();
       this.output = output;
       this.grade = { ...grade, duration_ms: Math.round(performance.now() - began) };

@@ -10,11 +10,13 @@ import { type Api, isRefusal } from "./api.js";
 import { Pod, removePod } from "./pod.js";
 import { closureCheck } from "./probe.js";
 import { KEEPER, type Placement, planPod, SANDBOX } from "./spec.js";
-import { PUSH_ADVICE } from "./status.js";
+import { outOfMemory, PUSH_ADVICE } from "./status.js";
 
 /** The first to run sidecars by default. */
 const OLDEST_MINOR = 29;
 const PAGE = 200;
+/** On cgroup v2 and v1. Where the kernel kills one process rather than the container, the pod's status is silent. */
+const MEMORY_EVENTS = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
 
 const NO_PIDS =
   "--pids has no effect in a pod. The limit on processes is the kubelet's podPidsLimit, if it has one.";
@@ -47,7 +49,7 @@ export async function kubernetesBackend(api: Api, settings: Settings): Promise<B
       if (spec.network !== "full") await confirm?.(watch);
       const pod = await Pod.start(api, planPod(spec, placement), watch);
       pods.set(pod.name, pod);
-      return withLanes(
+      const sandbox = withLanes(
         {
           id: pod.name,
           lost: pod.lost,
@@ -56,6 +58,11 @@ export async function kubernetesBackend(api: Api, settings: Settings): Promise<B
         },
         spec.root,
       );
+      async function confirmUnharmed(): Promise<void> {
+        const { output } = await sandbox.exec(["cat", ...MEMORY_EVENTS], { cwd: "/" });
+        if (/^oom_kill [1-9]/m.test(output.toString())) pod.lose(outOfMemory(SANDBOX));
+      }
+      return { ...sandbox, confirmUnharmed };
     },
     async openRelay({ id }) {
       const pod = pods.get(id);

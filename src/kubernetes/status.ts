@@ -62,7 +62,7 @@ function stopOf({ name, image, state, lastState }: V1ContainerStatus): RunError 
   // The earlier end is the cause of the later one.
   const ended = lastState?.terminated ?? state?.terminated;
   if (ended?.reason === "OOMKilled" || ended?.message?.includes("init was OOM-killed")) {
-    return new Disrupted(`The pod's ${name} container ran out of memory. Raise --memory.`);
+    return outOfMemory(name);
   }
   const failed = ended?.reason === "StartError" || HOPELESS.test(state?.waiting?.reason ?? "");
   if (failed) {
@@ -81,4 +81,8 @@ function stopOf({ name, image, state, lastState }: V1ContainerStatus): RunError 
 function told(message: string | undefined): string {
   const said = message?.trim().slice(0, 600).replace(/\.$/, "");
   return said ? `: ${said}.` : ".";
+}
+
+export function outOfMemory(container: string): Disrupted {
+  return new Disrupted(`The pod's ${container} container ran out of memory. Raise --memory.`);
 }

@@ -86,4 +86,6 @@ export interface Sandbox extends Container {
   readonly root: string;
   /** Runs a command to its end. Calls may overlap. A command that fails is a result, not a rejection. */
   exec(argv: readonly string[], options?: ExecOptions): Promise<ExecResult>;
+  /** Asked before a failure is taken for a verdict. The sandbox is lost if its back end has killed a process in it. */
+  confirmUnharmed?(): Promise<void>;
 }

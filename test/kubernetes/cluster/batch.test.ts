@@ -101,3 +101,10 @@ test("one whose pod is deleted each time is an error after three tries, and neve
   expect(attempts).toMatchObject([{ verdict: "error", reason: "The sandbox's pod was stopped or removed." }]);
   expect([deletions, summary.errors, summary.failed]).toEqual([3, 1, 0]);
 });
+
+test("a check that runs out of memory is an error after three tries, even if its exit status hides that", async () => {
+  const run = await batchOf([["true", "python3 -c 'b\"x\" * 2**33'; exit 1", false]]);
+  const { attempts, files } = await run("out", FLAGS);
+  expect(attempts).toMatchObject([{ verdict: "error", reason: expect.stringContaining("out of memory") }]);
+  expect(files.filter((name) => name.includes("discarded"))).toHaveLength(2);
+});
