@@ -225,15 +225,20 @@ export function request(
   const { signal: abortSignal, release } = deadline(ms, signal);
   // With no options at all, the modem cuts the last character off a query.
   const options = { _query: {}, _body: {} };
+  let stop: () => void;
   return new Promise((resolve, reject) => {
+    stop = () => reject(abortSignal.reason);
+    abortSignal.addEventListener("abort", stop);
     abortSignal.throwIfAborted();
-    abortSignal.addEventListener("abort", () => reject(abortSignal.reason), { once: true });
     docker.modem.dial(
       // Podman refuses a commit that has no body.
       { method, path, options, allowEmpty: true, abortSignal, statusCodes: { 200: true, 201: true } },
       (error, reply) => (error ? reject(error) : resolve(reply)),
     );
-  }).finally(release);
+  }).finally(() => {
+    release();
+    abortSignal.removeEventListener("abort", stop);
+  });
 }
 
 type Logins = Record<string, Credentials & { username: string; password: string }>;

@@ -28,10 +28,12 @@ export class LanePool {
     this.lost = AbortSignal.any([container.lost, this.broken.signal]);
     // Every overlapping call may listen.
     setMaxListeners(0, this.lost);
-    this.lost.addEventListener("abort", () => {
+    const drain = (): void => {
       for (const waiter of this.waiters.splice(0)) waiter.reject(this.lost.reason);
       for (const lane of this.lanes) lane.close();
-    });
+    };
+    // Node keeps a combined signal for as long as it has a listener, and with it the whole run.
+    this.lost.addEventListener("abort", drain, { once: true });
     // The second is the one that kills. It waits its turn, so that it does not slow the first.
     void this.openForWaiters().then(() => {
       if (this.lanes.size + this.opening < 2 && !this.lost.aborted) void this.openForWaiters();

@@ -7,14 +7,13 @@ import net from "node:net";
 import { userInfo } from "node:os";
 import { buffer } from "node:stream/consumers";
 import tls from "node:tls";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { findProgram, install, run } from "../../scripts/engine/system.js";
 import { connectEngine } from "../../src/docker/engine.js";
 import { request } from "../../src/docker/images.js";
 import { docker, engine, IMAGES } from "../support/engine.js";
 import { folder, writeFiles } from "../support/folders.js";
+import { collectGarbage } from "../support/garbage.js";
 
 const servers: net.Server[] = [];
 let container;
@@ -140,8 +139,7 @@ describe("a server that is not the test engine", () => {
     const remote = await connectEngine(
       await serve(({ url }, response) => replies[url] && response.end(JSON.stringify(replies[url]))),
     );
-    setFlagsFromString("--expose-gc");
-    setTimeout(() => runInNewContext("gc()"), 20);
+    setTimeout(collectGarbage, 20);
     const signal = new AbortController().signal;
     await expect(request(remote, "GET /images/json", { ms: 300, signal })).rejects.toThrow(
       "no answer in 0.3 s",

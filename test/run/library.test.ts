@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { defineTool, run, type RunEvent, z } from "../../src/index.js";
+import { collectGarbage } from "../support/garbage.js";
 import { call, calls, say, toolResults } from "../support/messages-server.js";
 import { bash, containersOf, scene } from "../support/run.js";
 
@@ -95,4 +96,23 @@ test("no request holds more images than the API takes, however many the tools re
 test("only `true` from `ask` approves, so a typed answer that is passed straight back does not", async () => {
   const { result } = await library([bash("rm -rf *"), say("Done.")], { ask: async () => "no" });
   expect(result).toMatchObject({ status: "completed", changed_files: [] });
+});
+
+test.each(["none", "packages"])("a run with the network %s is let go of once it ends", async (network) => {
+  const { signal } = new AbortController();
+  // Whatever holds on to a part of the run holds its listener too.
+  async function listenerOfOneRun() {
+    const onEvent = () => {};
+    const script = [
+      bash("echo 2 >>a.txt"),
+      call("bash", { command: "sleep 99", background: true }),
+      say("Done."),
+    ];
+    expect((await library(script, { network, signal, onEvent })).result.status).toBe("completed");
+    return new WeakRef(onEvent);
+  }
+  const listener = await listenerOfOneRun();
+  const isHeld = () => (collectGarbage(), listener.deref() !== undefined);
+  await expect.poll(isHeld, { timeout: 30_000 }).toBe(false);
+  expect(signal.aborted).toBe(false);
 });
