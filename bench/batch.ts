@@ -25,19 +25,26 @@ export async function measure({ few = 20, many = 200, runs = 40, turns = 50 } = 
   builtCli();
   try {
     const [small, large] = [await ourBatch(dir, few, 2), await ourBatch(dir, many, 2)];
-    const ours = await ourBatch(dir, runs, turns);
+    const before = await ourBatch(dir, runs, turns);
     const commands = Array.from({ length: turns }, (_, index) => commandOf(index + 1));
     const { signal } = new AbortController();
     const theirs = await time(() =>
       inParallel(Array.from({ length: runs }), CONCURRENCY, signal, () => baselineRun(repo, commands)),
     );
+    // On both sides of the baseline, since a shared machine's speed drifts over minutes.
+    const ours = (before.ms + (await ourBatch(dir, runs, turns)).ms) / 2;
     return [
       within(`An attempt in a batch of ${many}, against one of ${few}`, large.ms / many, small.ms / few, 1.2),
       {
-        ...within(`Peak memory in a batch of ${many}, against ${few}`, large.megabytes, small.megabytes, 1.5),
+        ...within(
+          `Peak memory in a batch of ${many}, against ${few}`,
+          large.megabytes,
+          small.megabytes,
+          1.25,
+        ),
         unit: "MB",
       },
-      faster(`A batch of ${runs} ${turns}-turn runs, graded (the baseline is not)`, ours.ms, theirs, 3),
+      faster(`A batch of ${runs} ${turns}-turn runs, graded (the baseline is not)`, ours, theirs, 3),
     ];
   } finally {
     rmSync(dir, { recursive: true, force: true });
