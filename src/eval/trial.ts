@@ -47,19 +47,17 @@ export class Trial {
   /** Why the grading gave no grade. */
   failure: unknown;
   private clock: Clock | undefined;
-  /** What a sandbox is opened with. A setup and an allowed host need the proxy; its registries are shut off later. */
+  /** What a sandbox is opened with. Installs and allowed hosts need the proxy; its registries are shut off later. */
   private readonly opening: Settings;
 
   constructor(private readonly plan: TrialPlan) {
     const { settings, supply } = plan;
+    const needsProxy = settings.setup || settings.systemPackage.length > 0 || settings.allowHost.length > 0;
     this.opening = {
       ...settings,
       image: supply.image,
       dockerfile: undefined,
-      network:
-        settings.network === "none" && (settings.setup || settings.allowHost.length > 0)
-          ? "packages"
-          : settings.network,
+      network: settings.network === "none" && needsProxy ? "packages" : settings.network,
       timeout: settings.timeout + ALLOWANCE_SECONDS,
     };
   }

@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll } from "vitest";
 import { attemptPaths } from "../../src/eval/layout.js";
+import { pruneAll } from "../environment/helpers.js";
 import { startCli } from "../support/cli.js";
 import { IMAGES } from "../support/engine.js";
 import { folder, writeFiles } from "../support/folders.js";
@@ -21,6 +22,7 @@ export function obey(request) {
 
 const servers: any[] = [];
 afterAll(() => Promise.all(servers.splice(0).map((server) => server.close())));
+afterAll(pruneAll);
 
 export async function modelServer(script = obey) {
   servers.push(await startMessagesServer(script));

@@ -37,3 +37,11 @@ test("a setup reaches the registry, the agent and the check only if the task say
     .map(({ system }) => blocksOf(system)[0].text);
   expect(told.filter((prompt) => prompt.includes("package registries"))).toHaveLength(1);
 });
+
+test("a system package is installed for a task that has no network", { timeout: 600_000 }, async () => {
+  const registry = await site("release");
+  const list = taskList([{ id: "a", check: `tree --version >/dev/null && ! curl -sf ${registry}` }]);
+  const env = { NPM_CONFIG_REGISTRY: `http://${registry}/` };
+  const { records } = await evaluate(list, ["--agent", "nop", "--system-package", "tree"], { env });
+  expect(records.a.reason).toBe("The check passed.");
+});
