@@ -1,4 +1,5 @@
 import { defineConfig } from "vitest/config";
+import { SET_UP_MS } from "./test/support/deadlines.js";
 
 export default defineConfig({
   test: {
@@ -8,7 +9,7 @@ export default defineConfig({
     setupFiles: ["test/support/setup.ts"],
     // Deadlines for a hang, not measures of speed.
     testTimeout: 120_000,
-    hookTimeout: 300_000,
+    hookTimeout: SET_UP_MS,
     maxWorkers: 3,
   },
 });

@@ -30,7 +30,7 @@ beforeAll(async () => {
   tarball = join(app, (await npm("pack", `git+file://${source}`)).stdout.trim().split("\n").at(-1) as string);
   await npm("install", tarball);
   chmodSync(app, 0o755);
-}, 900_000);
+});
 
 test("publint finds nothing", async () => {
   const { stdout } = await exec(packagePath("node_modules", ".bin", "publint"), ["run", tarball, "--strict"]);

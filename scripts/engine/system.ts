@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 
 const STEP_TIMEOUT_MS = 30 * 60_000;
+const INSTALL_LOCK = "/run/sandbox-agent-install.lock";
 
 /** Daemons live in sbin, which is not always on PATH. */
 export const SYSTEM_PATH = [process.env.PATH, "/usr/sbin", "/sbin"].join(delimiter);
@@ -36,6 +37,14 @@ export async function run([program = "", ...args]: string[], signal?: AbortSigna
 
 /** Installs what is missing. Each Debian package maps to a program that will do in its place, or to null. */
 export async function install(packages: Record<string, string | null>, signal?: AbortSignal): Promise<void> {
+  if (!canInstall()) return installMissing(packages, signal);
+  // Taken even if the programs are there, since another process may be halfway through installing them.
+  const release = await lock(INSTALL_LOCK, "exclusive", STEP_TIMEOUT_MS / 1000, signal);
+  if (!release) throw new Error(`Another process has held ${INSTALL_LOCK} for too long.`);
+  await installMissing(packages, signal).finally(release);
+}
+
+async function installMissing(packages: Record<string, string | null>, signal?: AbortSignal): Promise<void> {
   const missing: string[] = [];
   for (const [name, program] of Object.entries(packages)) {
     const status = (): Promise<string> =>

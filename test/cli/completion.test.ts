@@ -21,7 +21,7 @@ words=(sandbox-agent ${typed}); CURRENT=$#words; eval $_comps[sandbox-agent]; tr
   fish: { flags: ["--no-config"], ask: (typed: string) => `complete -C 'sandbox-agent ${typed}'` },
 };
 
-beforeAll(() => install({ zsh: "zsh", fish: "fish" }), 600_000);
+beforeAll(() => install({ zsh: "zsh", fish: "fish" }));
 
 describe.each(Object.entries(SHELLS))("%s", (shell, { flags, ask }) => {
   test.each([

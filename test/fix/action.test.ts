@@ -15,9 +15,13 @@ const QUICK = { check: CHECK, image: IMAGES.busybox, network: "none", "check-run
 const example = read(packagePath("examples", "ci", "github.yml"));
 const onPath = (program) => spawnSync(program, ["--version"]).status === 0;
 
-beforeAll(() => void builtCli());
+let actionlint;
+beforeAll(() => {
+  builtCli();
+  actionlint = findActionlint();
+});
 
-function actionlint() {
+function findActionlint() {
   if (onPath("actionlint")) return "actionlint";
   const prefix = packagePath("node_modules", ".cache", "actionlint");
   const program = join(prefix, "bin", "actionlint");
@@ -29,7 +33,6 @@ function actionlint() {
 }
 
 test("actionlint accepts the action, its steps, the example and the manual's workflow", () => {
-  const program = actionlint();
   const local = (workflow) => workflow.replace(/OWNER\/sandbox-agent@COMMIT/, "./");
   // It reads only the inputs and outputs of an action, so the steps are given to it as a workflow too.
   const each = (fields, make) =>
@@ -52,7 +55,7 @@ test("actionlint accepts the action, its steps, the example and the manual's wor
     ),
     ".github/workflows/steps.yml": steps,
   });
-  const lint = () => spawnSync(program, ["-oneline"], { cwd: repo, encoding: "utf8" });
+  const lint = () => spawnSync(actionlint, ["-oneline"], { cwd: repo, encoding: "utf8" });
   expect(lint()).toMatchObject({ status: 0, stdout: "" });
   writeFiles(repo, { ".github/workflows/example.yml": local(example).replace("max-cost", "max-costs") });
   expect(lint().stdout).toContain('input "max-costs" is not defined');

@@ -331,11 +331,14 @@ describe("a runtime with its own network stack", () => {
   });
 });
 
-test.each(["Docker", "Podman"])(
-  "on %s a BusyBox sandbox has the network, and nothing is left of it",
-  async (name) => {
-    const podman = name === "Podman" ? await startPodman() : undefined;
-    onTestFinished(() => podman?.stop());
+describe.each(["Docker", "Podman"])("on %s", (name) => {
+  let podman;
+  beforeAll(async () => {
+    if (name === "Podman") podman = await startPodman();
+  });
+  afterAll(() => podman?.stop());
+
+  test("a BusyBox sandbox has the network, and nothing is left of it", async () => {
     const box = await forThisTest(
       { allowHost: [`site.test:${site.port}`], publish: ["0:3000"] },
       {
@@ -354,5 +357,5 @@ test.each(["Docker", "Podman"])(
     await box.network.close();
     expect(await box.containers()).toEqual([]);
     expect(box.events.filter(({ type }) => type === "notice")).toEqual([]);
-  },
-);
+  });
+});

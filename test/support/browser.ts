@@ -1,9 +1,5 @@
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { type Browser, chromium } from "playwright-core";
-import { findProgram, install, lock } from "../../scripts/engine/system.js";
-
-const INSTALL_WAIT_S = 280;
+import { findProgram, install } from "../../scripts/engine/system.js";
 
 /** Without these Chromium calls home as it starts. */
 const QUIET = [
@@ -18,9 +14,6 @@ const QUIET = [
 
 /** A headless Chromium that reaches only files and loopback. Call it in `beforeAll`, and close it. */
 export async function launchBrowser(): Promise<Browser> {
-  // Taken even if the program is there, since another test may be halfway through installing it.
-  const release = await lock(join(tmpdir(), "sandbox-agent-chromium.lock"), "exclusive", INSTALL_WAIT_S);
-  if (!release) throw new Error("Another test has been installing Chromium for too long.");
-  await install({ chromium: "chromium" }).finally(release);
+  await install({ chromium: "chromium" });
   return chromium.launch({ executablePath: findProgram("chromium"), args: QUIET });
 }

@@ -9,6 +9,7 @@ import { connectEngine } from "../../src/docker/engine.js";
 import { findImage } from "../../src/docker/images.js";
 import { readProgress } from "../../src/docker/progress.js";
 import { relayRecipe } from "../../src/docker/relay.js";
+import { SET_UP_MS } from "./deadlines.js";
 import { engine, IMAGES } from "./engine.js";
 
 const root = process.getuid?.() === 0;
@@ -23,7 +24,7 @@ default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
 network_config_dir = ${JSON.stringify(join(store, "networks"))}
 `;
 
-/** A real Podman service that has the two test images and the relay's. */
+/** A real Podman service that has the two test images and the relay's. Call it in `beforeAll`, and stop it. */
 export async function startPodman(): Promise<{ host: string; stop(): Promise<void> }> {
   await install({ podman: "podman" });
   if (root) await install({ catatonit: "catatonit", "containernetworking-plugins": null, iproute2: "ip" });
@@ -49,14 +50,19 @@ export async function startPodman(): Promise<{ host: string; stop(): Promise<voi
     "file",
     ...(root ? ["--runtime", "runc"] : []),
   );
-  const release = await lock(join(store, "load.lock"), "exclusive", 280);
+  const release = await lock(join(store, "load.lock"), "exclusive", SET_UP_MS / 1000);
   if (!release) throw new Error(`Another test has held ${store} for too long.`);
   const service = spawn(
     "setpriv",
     ["--pdeathsig", "TERM", ...(root ? ISOLATED : []), ...podman, "system", "service", "--time=0", host],
     {
       cwd: folder, // conmon leaves a file here when a container runs out of memory
-      env: { ...process.env, PATH: SYSTEM_PATH, CONTAINERS_CONF: join(folder, "containers.conf") },
+      env: {
+        ...process.env,
+        PATH: SYSTEM_PATH,
+        CONTAINERS_CONF: join(folder, "containers.conf"),
+        TMPDIR: folder, // a load that is cut short leaves its whole archive here
+      },
       stdio: ["ignore", "ignore", "pipe"],
     },
   );
@@ -89,7 +95,7 @@ export async function startPodman(): Promise<{ host: string; stop(): Promise<voi
 }
 
 async function copyImage(name, target) {
-  const signal = AbortSignal.timeout(280_000);
+  const signal = AbortSignal.timeout(SET_UP_MS);
   const [wanted, found] = await Promise.all([engine, target].map((each) => findImage(each, name, signal)));
   if (found && found.id === wanted?.id) return;
   const archive = await engine.docker.getImage(name).get();
